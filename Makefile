@@ -1,0 +1,38 @@
+SHELL := bash
+
+# deploy/setup.sh puts the tools that the machine lacks here.
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: build demo test test-long lint bench generate fmt
+
+build:
+	@deploy/setup.sh build
+	CGO_ENABLED=0 go build -o bin/reprise ./cmd/reprise
+
+demo: build
+	@deploy/setup.sh demo
+	@python3 functions/demo/run.py
+
+test: build
+	@deploy/setup.sh test
+	go test -timeout 12m $(TESTFLAGS) ./...
+
+test-long: build
+	@deploy/setup.sh test
+	REPRISE_TEST_LONG=1 go test -timeout 2h $(TESTFLAGS) ./...
+
+lint:
+	@deploy/setup.sh lint
+	@.ci/lint $(CHECKS)
+
+bench: build
+	@deploy/setup.sh bench
+	go run ./bench $(BENCHFLAGS)
+
+generate:
+	@deploy/setup.sh generate
+	go generate ./...
+
+fmt:
+	@deploy/setup.sh fmt
+	@.ci/lint reformat

@@ -1,0 +1,148 @@
+#!/usr/bin/env bash
+# Installs what a make target needs and the machine lacks; does nothing when all is there.
+#
+# Go, the demo's Python and golangci-lint go into .tools/ and need no root. The rest are Debian
+# packages, installed as root or through sudo.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+tools=$PWD/.tools
+PATH=$tools/bin:$PATH
+
+go_minimum=$(sed -n 's/^go \([0-9]*\.[0-9]*\).*/\1/p' go.mod)
+go_toolchain=go1.27.3 # what an older Go is asked to fetch
+python_minimum=3.9
+golangci_version=2.15.0
+
+say() { echo "setup: $*" >&2; }
+die() { say "$@" && exit 1; }
+have() { command -v "$1" >/dev/null; }
+at_least() { printf '%s\n' "$2" "$1" | sort --version-sort --check=quiet; }
+
+# link_tools puts programs on the Makefile's PATH.
+link_tools() { mkdir -p "$tools/bin" && ln -sf "$@" "$tools/bin/" && hash -r; }
+
+# from_conda NAME SPEC installs a conda-forge package under .tools/NAME.
+from_conda() {
+    have micromamba || return
+    say "installing $2 into .tools/$1 with micromamba"
+    rm -rf "${tools:?}/$1"
+    micromamba create --quiet --yes --root-prefix "$tools/mamba" --prefix "$tools/$1" \
+        --override-channels --channel conda-forge "$2" >&2
+}
+
+go_at_least() {
+    local version
+    version=$(GOTOOLCHAIN=local go -C / env GOVERSION 2>/dev/null) && at_least "${version#go}" "$1"
+}
+
+go_from_system() { [[ -x /usr/local/go/bin/go ]] && link_tools /usr/local/go/bin/{go,gofmt}; }
+
+go_from_conda() { from_conda go "go-nocgo=$go_minimum" && link_tools "$tools"/go/bin/{go,gofmt}; }
+
+# Since 1.21, Go can fetch a newer toolchain as a module.
+go_from_older_go() {
+    go_at_least 1.21 || return
+    say "fetching $go_toolchain into .tools/toolchain"
+    local root
+    root=$(GOTOOLCHAIN=$go_toolchain GOMODCACHE=$tools/toolchain go -C / env GOROOT) &&
+        chmod -R u+w "$tools/toolchain" && link_tools "$root"/bin/{go,gofmt}
+}
+
+need_go() {
+    go_at_least "$go_minimum" && return
+    for source in go_from_system go_from_conda go_from_older_go; do
+        "$source" && go_at_least "$go_minimum" && return
+        rm -f "$tools"/bin/{go,gofmt} && hash -r
+    done
+    die "Go $go_minimum or later is needed. Install it and put it on PATH, then try again." \
+        "With micromamba, or Go 1.21 or later, on PATH, this script fetches it for you."
+}
+
+python_works() {
+    local version
+    version=$(python3 -c 'import http.server, json, sys; print(sys.version)' 2>/dev/null) &&
+        at_least "${version%% *}" "$python_minimum"
+}
+
+# With its lists and cache in a private folder, apt downloads for any user.
+python_from_debian() {
+    have apt-get || return
+    say "unpacking Debian's Python into .tools/python"
+    local state=$tools/apt root=$tools/python package
+    local apt=(apt-get -qq -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state"
+        -o Debug::NoLocking=true -o "APT::Sandbox::User=$(id -un)")
+    rm -rf "$state" "$root"
+    mkdir -p "$state"/{lists,archives}/partial "$tools/bin"
+    "${apt[@]}" update 2>/dev/null
+    "${apt[@]}" install --download-only --no-install-recommends python3 || return
+    for package in "$state"/archives/*.deb; do
+        dpkg -x "$package" "$root" || return
+    done
+    rm -rf "$state" "$tools/bin/python3"
+    local libraries=lib/$HOSTTYPE-linux-gnu
+    printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
+        "$root/usr/$libraries:$root/$libraries" "$root/usr/bin/python3" >"$tools/bin/python3"
+    chmod +x "$tools/bin/python3" && hash -r
+}
+
+python_from_conda() { from_conda python python=3.11 && link_tools "$tools/python/bin/python3"; }
+
+need_python() {
+    python_works && return
+    for source in python_from_debian python_from_conda; do
+        "$source" && python_works && return
+        rm -f "$tools/bin/python3" && hash -r
+    done
+    die "Python $python_minimum or later is needed. Install it as python3 on PATH, then try again."
+}
+
+installed() {
+    case $1 in
+    nodejs) have node ;; # often installed by other means
+    *) [[ $(dpkg-query --show --showformat '${db:Status-Status}\n' "$1" 2>&1) =~ ^installed ]] ;;
+    esac
+}
+
+need_packages() {
+    if ! have apt-get; then
+        say "no apt-get here; assuming the equivalents of Debian's $*"
+        return
+    fi
+    local package missing=() as_root=()
+    for package; do
+        installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        have sudo || die "run this as root, then try again: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    say "installing ${missing[*]}"
+    "${as_root[@]}" apt-get -qq update || say "some package lists are stale; trying with them"
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_golangci_lint() {
+    [[ $(golangci-lint version --short 2>/dev/null) == "$golangci_version" ]] && return
+    say "building golangci-lint $golangci_version into .tools/bin; this takes a few minutes, once"
+    CGO_ENABLED=0 GOBIN=$tools/bin \
+        go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_version"
+}
+
+c_compiler=(gcc binutils libc6-dev linux-libc-dev)
+guests=(musl-tools python3 nodejs strace)
+
+case ${1-} in
+build) ;;
+demo) need_python ;;
+generate) need_packages "${c_compiler[@]}" ;;
+fmt) need_packages git clang-format ;;
+bench) need_packages "${c_compiler[@]}" "${guests[@]}" ;;
+test) need_packages "${c_compiler[@]}" "${guests[@]}" g++ python3-numpy libjpeg62-turbo libssl3 ;;
+lint) need_packages "${c_compiler[@]}" g++ git clang-format flake8 mypy shellcheck ;;
+*) die "usage: $0 build|demo|test|lint|bench|generate|fmt" ;;
+esac
+need_go
+[[ $1 != lint ]] || need_golangci_lint
