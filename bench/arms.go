@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+)
+
+// An arm is one way to run a workload.
+type arm int
+
+const (
+	native arm = iota
+	control
+	recorded
+	straced
+	armCount
+)
+
+func (a arm) String() string {
+	return [armCount]string{"native", "native (A/A)", "recorded", "strace -f"}[a]
+}
+
+// turns yields every arm once per round, in a new order each time.
+func turns(rounds int) iter.Seq[arm] {
+	return func(yield func(arm) bool) {
+		for range rounds {
+			for _, a := range rand.Perm(int(armCount)) {
+				if !yield(arm(a)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// A placement confines a whole arm, its supervisor or tracer included, to some cores.
+type placement struct {
+	name  string
+	cores string // as taskset takes them
+}
+
+func (b *bench) oneCore() placement {
+	return placement{"1-core", strconv.Itoa(b.guestCore)}
+}
+
+// twoCores leaves the supervisor free to work beside the guest.
+func (b *bench) twoCores() placement {
+	return placement{"2-cores", fmt.Sprintf("%d,%d", b.guestCore, b.clientCore)}
+}
+
+// recording is where the recorded arm writes. Only one such arm runs at a time.
+func (b *bench) recording() string {
+	return filepath.Join(b.scratch, "recording")
+}
+
+// command prepares argv to run in the given arm.
+func (b *bench) command(ctx context.Context, a arm, where placement, argv []string) *exec.Cmd {
+	var wrapper []string
+	switch a {
+	case recorded:
+		wrapper = []string{b.reprise, "record", "-o", b.recording(), "--"}
+	case straced:
+		wrapper = []string{"strace", "-f", "-o", os.DevNull, "--"}
+	}
+	args := slices.Concat([]string{"--cpu-list", where.cores}, wrapper, argv)
+	cmd := exec.CommandContext(ctx, "taskset", args...)
+	cmd.Env = b.environment()
+	cmd.Stderr = os.Stderr
+	cmd.Cancel = func() error { return killFamily(cmd.Process) }
+	return cmd
+}
+
+// environment is bare, because variables such as NODE_EXTRA_CA_CERTS slow every arm's start-up
+// and so flatter the ratios.
+func (b *bench) environment() []string {
+	return []string{
+		"PATH=" + os.Getenv("PATH"),
+		"HOME=" + b.scratch,
+		"REPRISE_HOME=" + filepath.Join(b.scratch, "home"),
+	}
+}

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// A client is one HTTP connection on a blocking socket. net/http's client would add goroutine
+// switches to every arm's latency, and so pull the ratios towards 1.
+type client struct {
+	socket    *os.File
+	responses *bufio.Reader
+}
+
+func dial(address netip.AddrPort) (*client, error) {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("create a socket: %w", err)
+	}
+	socket := os.NewFile(uintptr(fd), address.String())
+	timeout := unix.NsecToTimeval(patience.Nanoseconds())
+	if err := errors.Join(
+		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1),
+		unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &timeout),
+		unix.Connect(fd, &unix.SockaddrInet4{Addr: address.Addr().As4(), Port: int(address.Port())}),
+	); err != nil {
+		socket.Close()
+		return nil, fmt.Errorf("connect to %v: %w", address, err)
+	}
+	return &client{socket, bufio.NewReader(socket)}, nil
+}
+
+// post returns the bytes of a request with the given body.
+func post(body string) []byte {
+	const head = "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+	return fmt.Appendf(nil, "%sContent-Length: %d\r\n\r\n%s", head, len(body), body)
+}
+
+func (c *client) exchange(request []byte) (status int, body []byte, err error) {
+	if _, err := c.socket.Write(request); err != nil {
+		return 0, nil, err
+	}
+	response, err := http.ReadResponse(c.responses, nil)
+	if err != nil {
+		return 0, nil, fmt.Errorf("read a response: %w", err)
+	}
+	defer response.Body.Close()
+	body, err = io.ReadAll(response.Body)
+	return response.StatusCode, body, err
+}
+
+func (c *client) close() error {
+	return c.socket.Close()
+}

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+)
+
+// A row is one line of the report.
+type row struct {
+	label   string
+	cells   [armCount]string
+	verdict string
+}
+
+// A comparison says how samples become a row.
+type comparison struct {
+	label    string
+	relation relation
+	typical  bool    // whether to report the median round instead of the mean of all
+	target   float64 // the most that the recorded arm may show; 0 for no target
+}
+
+func (c comparison) row(s samples) row {
+	center, statistic := mean, c.relation.overall
+	if c.typical {
+		center, statistic = median, c.relation.typically
+	}
+	r := row{label: c.label}
+	r.cells[native] = formatNanoseconds(center(s[native]))
+	for _, a := range []arm{control, recorded, straced} {
+		e := bootstrap(s[a], s[native], statistic)
+		r.cells[a] = c.relation.format(e)
+		if a == recorded && c.target != 0 {
+			r.verdict = fmt.Sprintf("%s: %s", c.relation.formatTarget(c.target), verdict(e, c.target))
+		}
+	}
+	return r
+}
+
+func logRow(bytes float64, operation string) row {
+	r := row{label: "log"}
+	r.cells[recorded] = fmt.Sprintf("%.1f bytes/%s", bytes, operation)
+	return r
+}
+
+// verdict is firm only when the whole interval lies on one side of the target.
+func verdict(e estimate, target float64) string {
+	switch {
+	case e.high <= target:
+		return "met"
+	case e.low > target:
+		return "MISSED"
+	case e.value <= target:
+		return "met, within noise"
+	default:
+		return "MISSED, within noise"
+	}
+}
+
+func (r relation) format(e estimate) string {
+	switch {
+	case r == ratio && e.value < 10:
+		return fmt.Sprintf("%.3f [%.3f, %.3f]", e.value, e.low, e.high)
+	case r == ratio:
+		return fmt.Sprintf("%.1f [%.1f, %.1f]", e.value, e.low, e.high)
+	case e.value < 1e4:
+		return fmt.Sprintf("%+.0f ns [%.0f, %.0f]", e.value, e.low, e.high)
+	default:
+		return fmt.Sprintf("%+.0f us [%.0f, %.0f]", e.value/1e3, e.low/1e3, e.high/1e3)
+	}
+}
+
+func (r relation) formatTarget(target float64) string {
+	if r == ratio {
+		return fmt.Sprintf("%.2f", target)
+	}
+	return fmt.Sprintf("%+.0f ns", target)
+}
+
+func formatNanoseconds(ns float64) string {
+	switch {
+	case ns < 1e4:
+		return fmt.Sprintf("%.0f ns", ns)
+	case ns < 1e6:
+		return fmt.Sprintf("%.1f us", ns/1e3)
+	default:
+		return fmt.Sprintf("%.1f ms", ns/1e6)
+	}
+}
+
+func printHeading(w io.Writer, machine string) {
+	fmt.Fprintln(w, machine)
+	fmt.Fprintf(w, "Figures are ratios to native, or time added to it, with %.0f%% confidence intervals.\n", 100*confidence)
+	fmt.Fprint(w, "CPU time includes the supervisor's or strace's.\n\n")
+	titles := row{verdict: "target"}
+	for a := range armCount {
+		titles.cells[a] = a.String()
+	}
+	printRow(w, titles)
+}
+
+func printRows(w io.Writer, title string, rows []row) {
+	fmt.Fprintf(w, "\n%s\n", title)
+	for _, r := range rows {
+		printRow(w, r)
+	}
+}
+
+// printRow uses fixed widths, so that each workload can be shown as soon as it is done.
+func printRow(w io.Writer, r row) {
+	line := fmt.Sprintf("  %-13s %8s  %-21s %-21s %-21s %s", r.label,
+		r.cells[native], r.cells[control], r.cells[straced], r.cells[recorded], r.verdict)
+	fmt.Fprintln(w, strings.TrimRight(line, " "))
+}

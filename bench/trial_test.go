@@ -1,0 +1,37 @@
+package main
+
+import (
+	"slices"
+	"testing"
+	"time"
+)
+
+func TestEveryRoundHasEveryArmInChangingOrder(t *testing.T) {
+	orders := make(map[[armCount]arm]bool)
+	for round := range slices.Chunk(slices.Collect(turns(100)), int(armCount)) {
+		orders[[armCount]arm(round)] = true
+		if slices.Sort(round); !slices.Equal(round, []arm{native, control, recorded, straced}) {
+			t.Fatalf("a round has the arms %v", round)
+		}
+	}
+	if len(orders) < 2 {
+		t.Errorf("the order never changes: %v", orders)
+	}
+}
+
+func TestSummarizeDividesByEachArmsOperations(t *testing.T) {
+	var contestants [armCount]*contestant
+	for a := range contestants {
+		contestants[a] = &contestant{
+			timings:  []timing{{operations: 10 * (a + 1)}, {operations: 10 * (a + 1)}},
+			cpuMarks: []time.Duration{1000, 1600, 4600},
+		}
+	}
+	r := summarize(contestants, 120)
+	if got, want := r.cpu[recorded], []float64{20, 100}; !slices.Equal(got, want) {
+		t.Errorf("CPU per operation = %v, want %v", got, want)
+	}
+	if r.logBytes != 2 {
+		t.Errorf("log bytes per operation = %v, want 2", r.logBytes)
+	}
+}
