@@ -188,56 +188,6 @@ func (f *file) section(name string) elf.Section64 {
 	return elf.Section64{}
 }
 
-// relocations yields each place where the loader stores an address within the
-// file, and that address. Packed relocations are not among them: their
-// addresses are already in place.
-func (f *file) relocations() iter.Seq2[uint64, uint64] {
-	return func(yield func(place, address uint64) bool) {
-		for _, tags := range [][2]elf.DynTag{{elf.DT_RELA, elf.DT_RELASZ}, {elf.DT_JMPREL, elf.DT_PLTRELSZ}} {
-			for r := range records(prefix(f.loaded(f.dynamic[tags[0]]), f.dynamic[tags[1]]), 24) {
-				kind := elf.R_X86_64(le.Uint32(r[8:]))
-				if (kind == elf.R_X86_64_RELATIVE || kind == elf.R_X86_64_IRELATIVE) && !yield(le.Uint64(r), le.Uint64(r[16:])) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// words yields the address and value of each aligned word in the segments that
-// have all the given flags.
-func (f *file) words(flags elf.ProgFlag) iter.Seq2[uint64, uint64] {
-	return func(yield func(place, value uint64) bool) {
-		for _, s := range f.segments {
-			if s.flags&flags != flags {
-				continue
-			}
-			for position := s.start + int(-s.address%8); position+8 <= s.end; position += 8 {
-				if !yield(s.addressOf(position), le.Uint64(f.image[position:])) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// pointers yields the places that may hold an address once the file is loaded,
-// and their values. Many of them are mere numbers.
-func (f *file) pointers() iter.Seq2[uint64, uint64] {
-	return func(yield func(place, value uint64) bool) {
-		for place, address := range f.relocations() {
-			if !yield(place, address) {
-				return
-			}
-		}
-		if f.fixedAddress() {
-			f.words(elf.PF_R)(yield)
-		} else {
-			f.words(elf.PF_W)(yield)
-		}
-	}
-}
-
 func prefix(b []byte, size uint64) []byte { return b[:min(size, uint64(len(b)))] }
 
 // records yields the whole records of a table.

@@ -54,7 +54,7 @@ func (f *file) goTable() (header []byte, text uint64) {
 		return nil, 0
 	}
 	attempts := 8 // each costs a pass over the relocations
-	for module, address := range f.pointers() {
+	for module, address := range f.pointers(addressRange(f.segments)) {
 		header := f.loaded(address)
 		if len(header) < goHeaderSize || le.Uint64(header) != goHeader118 && le.Uint64(header) != goHeader120 {
 			continue
@@ -67,15 +67,4 @@ func (f *file) goTable() (header []byte, text uint64) {
 		}
 	}
 	return nil, 0
-}
-
-// pointerAt returns what a place holds once the file is loaded at address zero.
-func (f *file) pointerAt(place uint64) uint64 {
-	for relocated, address := range f.relocations() {
-		if relocated == place {
-			return address
-		}
-	}
-	r := reader{rest: f.loaded(place)}
-	return r.unsigned(8)
 }

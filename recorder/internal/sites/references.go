@@ -1,6 +1,10 @@
 package sites
 
-import "iter"
+import (
+	"iter"
+
+	"github.com/reprise-faas/reprise/internal/x86"
+)
 
 // Opcodes that a rel32 follows.
 const (
@@ -47,7 +51,7 @@ func (t *tracer) followReferences(matches []int) {
 		t.noteReference(ref)
 	}
 	var pointers []int
-	for _, address := range t.pointers() {
+	for _, address := range t.pointers(addressRange(t.code)) {
 		if position, ok := t.codePosition(address); ok && wanted.has(position) {
 			t.targets.add(position)
 			pointers = append(pointers, position)
@@ -66,8 +70,8 @@ func (t *tracer) followReferences(matches []int) {
 	}
 }
 
-// A reference is four bytes of code that name a place, if the bytes before
-// them are the opcode that they seem to be.
+// A reference is an instruction that names a place, if an instruction starts
+// there at all.
 type reference struct {
 	from, to int
 	jump     bool
@@ -88,10 +92,22 @@ func (t *tracer) noteReference(ref reference) {
 
 // references yields what look like references to the wanted places.
 func (f *file) references(wanted bitmap) iter.Seq[reference] {
+	var opcodes byteSet
+	opcodes.add(opCall, opJump, escape, opLEA)
+	if f.fixedAddress() {
+		opcodes.add(opPushImmediate, opMoveToRM)
+		for register := range byte(8) {
+			opcodes.add(opMoveToReg + register)
+		}
+	}
 	return func(yield func(reference) bool) {
 		for _, code := range f.code {
-			for _, destination := range f.code {
-				if !f.searchReferences(code, destination, wanted, yield) {
+			for from := range opcodes.search(f.image, code.span) {
+				address, jump, ok := namedAddress(f.image[from:code.end], code.addressOf(from))
+				if !ok {
+					continue
+				}
+				if to, ok := f.codePosition(address); ok && wanted.has(to) && !yield(reference{from, to, jump}) {
 					return
 				}
 			}
@@ -99,26 +115,28 @@ func (f *file) references(wanted bitmap) iter.Seq[reference] {
 	}
 }
 
-func (f *file) searchReferences(code, destination segment, wanted bitmap, yield func(reference) bool) bool {
-	image := f.image[:code.end]
-	for from := code.start + 2; from+4 <= len(image); from++ {
-		// Every byte of the file passes here. The tests are in the order in
-		// which a processor predicts them best.
-		value := uint64(int32(le.Uint32(image[from:])))
-		if to, ok := destination.positionOf(code.addressOf(from+4) + value); ok && wanted.has(to) {
-			first, second := image[from-2], image[from-1]
-			jump := second == opJump || first == escape && second&0xf0 == opBranch
-			lea := first == opLEA && second&0xc7 == 5
-			if (jump || lea || second == opCall) && !yield(reference{from, to, jump}) {
-				return false
-			}
-		}
-		// An immediate can follow almost any byte.
-		if to, ok := destination.positionOf(value); ok && f.fixedAddress() && wanted.has(to) {
-			if !yield(reference{from, to, false}) {
-				return false
-			}
-		}
+// namedAddress returns the address that code names, if it starts with one of
+// the opcodes of a reference. It runs a million times for a large file, and so
+// avoids the decoder where the layout is fixed.
+func namedAddress(code []byte, pc uint64) (address uint64, jump, ok bool) {
+	if len(code) < jumpLen {
+		return 0, false, false
 	}
-	return true
+	field := func(offset int) uint64 { return uint64(int32(le.Uint32(code[offset:]))) }
+	switch opcode := code[0]; opcode {
+	case opCall, opJump:
+		return pc + jumpLen + field(1), opcode == opJump, true
+	case escape, opLEA:
+		const ripOperand = 0x05 // a ModRM byte without its register
+		jump = opcode == escape
+		if len(code) < branchLen || jump && code[1]&0xf0 != opBranch || !jump && code[1]&0xc7 != ripOperand {
+			return 0, false, false
+		}
+		return pc + branchLen + field(2), jump, true
+	case opMoveToRM:
+		inst, err := x86.Decode(code)
+		return uint64(inst.Imm), false, err == nil
+	default:
+		return field(1), false, true
+	}
 }
