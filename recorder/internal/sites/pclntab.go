@@ -13,7 +13,7 @@ const (
 	goHeader120       = 0x08_01_0000_fffffff1
 	goHeaderSize      = 9 * 8
 	goHeaderCount     = 1 * 8
-	goHeaderNames     = 3 * 8
+	goHeaderNames     = 4 * 8
 	goHeaderFunctions = 8 * 8
 	goModuleNames     = 1 * 8
 	goModuleText      = 22 * 8
