@@ -38,7 +38,7 @@ func (t *tracer) detour(site Site) (Detour, bool) {
 			continue
 		}
 		rank := t.rank(cover, count, syscall)
-		if best.Code != nil && rank >= bestRank || !t.safeToOverwrite(cover, count) {
+		if best.Code != nil && rank >= bestRank || !t.safeToOverwrite(cover, count, syscall) {
 			continue
 		}
 		if code, fixups, ok := t.relocate(run[first:]); ok {
@@ -105,34 +105,14 @@ func coverOf(run []step) (cover span, count int) {
 }
 
 // safeToOverwrite reports whether execution can enter cover only at its start.
-func (t *tracer) safeToOverwrite(cover span, count int) bool {
+func (t *tracer) safeToOverwrite(cover span, count, syscall int) bool {
 	interior := span{cover.start + 1, cover.end}
 	if count == 1 {
 		return !t.starts.intersects(interior)
 	}
-	fn := t.functions.at(cover.start)
-	return fn != nil && cover.end <= fn.end && !t.targets.intersects(interior) &&
-		t.closed(fn) && !t.mayHaveShortJump(interior)
-}
-
-// closed reports whether every way into a function is a known target. A
-// compiler may split a function in two, so the computed jumps of those that it
-// exchanges jumps with count as its own.
-func (t *tracer) closed(fn *function) bool {
-	if fn.open || fn.dispatches {
-		return false
-	}
-	for _, position := range t.jumps[fn] {
-		t.budget--
-		other := t.functions.at(position)
-		if other == nil || t.exhausted() {
-			return false
-		}
-		if t.traceFunction(other); other.dispatches {
-			return false
-		}
-	}
-	return true
+	fn := t.functions.at(syscall)
+	return fn != nil && !fn.open && fn.holds(cover.start) &&
+		!t.targets.intersects(interior) && !t.mayHaveShortJump(interior)
 }
 
 // mayHaveShortJump reports whether untraced bytes nearby look like a jump with
@@ -143,8 +123,8 @@ func (t *tracer) mayHaveShortJump(s span) bool {
 		if t.covered.has(position) {
 			continue
 		}
-		inst, err := x86.Decode(t.image[position : position+2])
-		if err == nil && inst.Flow.HasTarget() && s.holds(position+2+int(inst.Imm)) {
+		inst, ok := t.decode(span{position, position + 2})
+		if ok && inst.Flow.HasTarget() && s.holds(position+2+int(inst.Imm)) {
 			return true
 		}
 	}

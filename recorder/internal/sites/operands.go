@@ -32,7 +32,10 @@ func movesImmediate(inst *x86.Inst) bool {
 // data if it is read, and otherwise as a guess.
 func (t *tracer) noteOperand(position int) {
 	inst, code := t.tracedAt(position), t.codeAt(position)
-	place, _ := t.operandPosition(&inst, code.addressOf(position))
+	place, ok := t.operandPosition(&inst, code.addressOf(position))
+	if !ok {
+		return
+	}
 	rest := span{position + int(inst.Len), code.end}
 
 	var read bool

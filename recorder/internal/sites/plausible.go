@@ -46,6 +46,12 @@ func plausible(inst *x86.Inst) bool {
 	}
 }
 
+// isComputedJump reports whether inst may jump by a table. A jump through one
+// fixed pointer is a tail call.
+func isComputedJump(inst *x86.Inst) bool {
+	return inst.Flow == x86.IndirectJump && !inst.RIPRelative()
+}
+
 func isNop(inst *x86.Inst) bool {
 	return inst.Is(x86.Map0F, 0x1f) ||
 		inst.Is(x86.MapPrimary, 0x90) && inst.REX&x86.REXB == 0 && inst.Prefixes&x86.Rep == 0

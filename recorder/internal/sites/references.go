@@ -78,15 +78,14 @@ type reference struct {
 }
 
 func (t *tracer) noteReference(ref reference) {
+	// A false target costs a detour at worst, so it is not worth checking.
+	t.targets.add(ref.to)
 	fn := t.functions.at(ref.to)
 	if fn == nil {
 		t.traceFunctionAt(ref.from)
-		return
 	}
-	// A false reference costs a detour at worst, so it is not worth checking.
-	t.targets.add(ref.to)
-	if ref.jump && !fn.holds(ref.from) {
-		t.jumps[fn] = append(t.jumps[fn], ref.from)
+	if ref.jump && (fn == nil || !fn.holds(ref.from)) {
+		t.jumps = append(t.jumps, ref)
 	}
 }
 

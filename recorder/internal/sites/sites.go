@@ -15,7 +15,8 @@
 //  3. What lies between the functions is a gap. If a match is in one, the file
 //     is searched for references to gaps, and these are traced too
 //     (references.go).
-//  4. Each system call gets the best detour that is safe (detour.go).
+//  4. Each system call gets the best detour that is safe (detour.go), which
+//     depends on where its function can be entered (entrances.go).
 //
 // An address that is only taken, not branched to, may be a callback or a
 // table. It is a guess: its trace is undone unless all that it reaches looks
@@ -133,5 +134,6 @@ func analyze(image []byte) (*tracer, []int, error) {
 		t.traceFunctionAt(match)
 	}
 	t.followReferences(matches)
+	t.settleEntrances(matches)
 	return t, matches, nil
 }

@@ -19,9 +19,8 @@ type tracer struct {
 	roots   []int
 	guesses []guess
 
-	// jumps holds, for a function, the places outside it that it jumps to or
-	// is jumped to from.
-	jumps map[*function][]int
+	// jumps holds those that may lead from one function to another.
+	jumps []reference
 
 	// budget is the number of instructions that may still be decoded. Wrong
 	// guesses can visit the same bytes again and again; this keeps the time
@@ -43,7 +42,6 @@ func newTracer(f *file) *tracer {
 		entries: newBitmap(end), targets: newBitmap(end),
 		starts: newBitmap(end), covered: newBitmap(end),
 		data: newBitmap(end), refuted: newBitmap(end),
-		jumps:  map[*function][]int{},
 		budget: 1<<20 + 8*end,
 	}
 	t.readFunctions()

@@ -14,7 +14,7 @@ type walk struct {
 
 	pending  []int
 	blocks   []span // what it has traced
-	jumpsTo  []int
+	branches []reference
 	calls    []int
 	resumes  []int // where execution continues, unless a call does not return
 	operands []int // instructions with an operand that may be an address in code
@@ -48,11 +48,17 @@ func (w *walk) run(root int) bool {
 // traceBlock traces a straight line of instructions. It returns where that
 // ends, and whether it ends as code does.
 func (w *walk) traceBlock(start int) (end int, ok bool) {
+	if w.skipsLock(start) {
+		w.starts.add(start)
+		return start, true
+	}
 	code := w.codeAt(start)
+	// Code does not run on into another function, as a table might seem to,
+	// except after a system call that ends the thread.
+	mayRunOn := !w.guessing
 	for end = start; end < w.scope.end; {
 		if w.starts.has(end) {
-			// Code does not run on into another function, but a table might seem to.
-			return end, end == start || !w.guessing || !w.entries.has(end)
+			return end, end == start || mayRunOn || !w.entries.has(end)
 		}
 		inst, ok := w.decode(span{end, w.scope.end})
 		bytes := span{end, end + int(inst.Len)}
@@ -62,6 +68,9 @@ func (w *walk) traceBlock(start int) (end int, ok bool) {
 		w.starts.add(bytes.start)
 		w.covered.addSpan(bytes)
 		end = bytes.end
+		if w.guessing && !isNop(&inst) {
+			mayRunOn = inst.Flow == x86.System && bytes.start > start
+		}
 
 		if !w.follow(&inst, bytes.start, code) {
 			return end, false
@@ -80,11 +89,19 @@ func (w *walk) traceBlock(start int) (end int, ok bool) {
 	if end < code.end {
 		w.resumes = append(w.resumes, end)
 	}
-	return end, !w.guessing
+	return end, mayRunOn
 }
 
-// mayNotReturn reports whether what follows an instruction has to prove itself.
-// Two bytes of data can look like a system call, so a guess must get past one.
+// skipsLock reports whether position is just past the lock prefix of a traced
+// instruction. glibc branches there in a process with one thread.
+func (t *tracer) skipsLock(position int) bool {
+	const lock = 0xf0
+	return position > 0 && t.image[position-1] == lock && t.starts.has(position-1)
+}
+
+// mayNotReturn reports whether what follows an instruction has to prove itself
+// in a walk of its own. Two bytes of data can look like a system call or a call
+// through a register, so a guess has to get past those.
 func (w *walk) mayNotReturn(inst *x86.Inst) bool {
 	return inst.Flow == x86.Call || inst.Flow == x86.IndirectCall && (!w.guessing || inst.RIPRelative()) ||
 		inst.Flow == x86.System && !w.guessing && w.function == nil
@@ -99,8 +116,7 @@ func (w *walk) believable(inst *x86.Inst, bytes span) bool {
 // of them shows that a guess is wrong.
 func (w *walk) follow(inst *x86.Inst, position int, code *segment) bool {
 	if !inst.Flow.HasTarget() {
-		// A jump through one fixed pointer is a tail call.
-		w.dispatches = w.dispatches || inst.Flow == x86.IndirectJump && !inst.RIPRelative()
+		w.dispatches = w.dispatches || isComputedJump(inst)
 		if _, ok := w.operandPosition(inst, code.addressOf(position)); ok {
 			w.operands = append(w.operands, position)
 		}
@@ -113,12 +129,12 @@ func (w *walk) follow(inst *x86.Inst, position int, code *segment) bool {
 	case !ok:
 		// A call of a weak function that nobody defined goes to address zero.
 		return !w.guessing || address == 0
-	case w.guessing && w.covered.has(target) && !w.starts.has(target):
+	case w.guessing && w.covered.has(target) && !w.starts.has(target) && !w.skipsLock(target):
 		return false
 	case inst.Flow == x86.Call:
 		w.calls = append(w.calls, target)
 	default:
-		w.jumpsTo = append(w.jumpsTo, target)
+		w.branches = append(w.branches, reference{position, target, true})
 		if w.scope.holds(target) {
 			w.pending = append(w.pending, target)
 		}
@@ -144,13 +160,13 @@ func (w *walk) commit() {
 			w.enqueue(target)
 		}
 	}
-	for _, target := range w.jumpsTo {
-		w.targets.add(target)
-		if !w.scope.holds(target) {
-			w.enqueue(target)
-			if w.function != nil {
-				w.jumps[w.function] = append(w.jumps[w.function], target)
-			}
+	for _, branch := range w.branches {
+		w.targets.add(branch.to)
+		if !w.scope.holds(branch.to) {
+			w.enqueue(branch.to)
+		}
+		if !w.scope.holds(branch.to) || w.function == nil {
+			w.jumps = append(w.jumps, branch)
 		}
 	}
 	if w.function != nil {
