@@ -127,4 +127,11 @@ func receiveIOV(count uint8) Arg { return counted(ReceiveIOV, count, AsVector) }
 func inAddress(count uint8) Arg  { return counted(InSized, count, AsSockaddr) }
 func outAddress(count uint8) Arg { return counted(OutSocklen, count, AsSockaddr) }
 func inData(count uint8) Arg     { return counted(InSized, count, AsData) }
-func fdSet(count uint8) Arg      { return counted(OutBits, count, AsFDSet) }
+
+func fdSet(name string) Arg { return counted(OutBits, 0, AsFDSet).updated(name) }
+func timeout(t cType) Arg   { return out(t).updated("left") }
+
+func (a Arg) updated(name string) Arg {
+	a.Updated = name
+	return a
+}

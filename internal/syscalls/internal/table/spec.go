@@ -83,6 +83,10 @@ type Arg struct {
 	Size   uint16 // of the object, or of one element
 	CType  string // the C type that has that size
 	Format Format
+
+	// Updated names an input that the call overwrites, such as a timeout with
+	// the time left. What was written is printed after the result, under that name.
+	Updated string
 }
 
 // Spec describes one call, or one variant of a call.
