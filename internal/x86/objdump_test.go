@@ -28,7 +28,7 @@ func TestFilesAgainstObjdump(t *testing.T) {
 	for _, name := range []string{"python3", "node"} {
 		t.Run(name, func(t *testing.T) {
 			objdumptest.Long(t)
-			compare(t, objdumptest.Tool(t, name))
+			compare(t, objdumptest.Executable(t, name))
 		})
 	}
 }

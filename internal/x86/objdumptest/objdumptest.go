@@ -3,6 +3,7 @@ package objdumptest
 
 import (
 	"bufio"
+	"debug/elf"
 	"encoding/hex"
 	"iter"
 	"os"
@@ -97,6 +98,21 @@ func Tool(t testing.TB, name string) string {
 		missing(t, name)
 	}
 	return path
+}
+
+// Executable returns the path of a program to examine. It passes over scripts
+// of that name, which version managers put first in PATH.
+func Executable(t testing.TB, name string) string {
+	t.Helper()
+	for _, folder := range filepath.SplitList(os.Getenv("PATH")) {
+		path := filepath.Join(folder, name)
+		if file, err := elf.Open(path); err == nil {
+			file.Close()
+			return path
+		}
+	}
+	missing(t, name)
+	return ""
 }
 
 // Library returns the path of a system library that the test needs.

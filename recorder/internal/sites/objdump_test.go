@@ -1,6 +1,7 @@
 package sites
 
 import (
+	"debug/elf"
 	"strconv"
 	"strings"
 	"testing"
@@ -133,12 +134,12 @@ func TestOpenBLAS(t *testing.T) {
 }
 
 // OpenSSL keeps tables among its code, where objdump sees sites too. All its
-// real ones have unwind information, and no table has.
+// real ones have an unwind record or a function symbol, and no table has.
 func TestOpenSSL(t *testing.T) {
 	check := func(t *testing.T, path string) {
 		t.Parallel()
 		f := open(t, path)
-		l, described := list(t, f), unwindRanges(t, f)
+		l, described := list(t, f), describedRanges(t, f)
 		for offset := range l.kinds {
 			if described.at(int(offset)) == nil {
 				delete(l.kinds, offset)
@@ -155,20 +156,29 @@ func TestOpenSSL(t *testing.T) {
 	t.Run("libcrypto", func(t *testing.T) { check(t, objdumptest.Library(t, "libcrypto.so.3")) })
 	t.Run("node", func(t *testing.T) {
 		objdumptest.Long(t)
-		check(t, objdumptest.Tool(t, "node"))
+		check(t, objdumptest.Executable(t, "node"))
 	})
 }
 
-// unwindRanges returns the file offsets that objdump finds unwind records for.
-func unwindRanges(t *testing.T, f *fixture) functionTable {
+// describedRanges returns the file offsets of the function symbols, and of the
+// unwind records that objdump finds.
+func describedRanges(t *testing.T, f *fixture) functionTable {
 	var ranges tracer
+	add := func(address, size uint64) {
+		offset := f.offset(address)
+		ranges.functions = append(ranges.functions, function{span: span{int(offset), int(offset + size)}})
+	}
+	for _, s := range f.symbols {
+		if elf.ST_TYPE(s.Info) == elf.STT_FUNC {
+			add(s.Value, s.Size)
+		}
+	}
 	for line := range strings.Lines(run(t, objdumptest.Tool(t, "objdump"), "--dwarf=frames", "--dwarf=no-follow-links", f.path)) {
 		if _, text, ok := strings.Cut(strings.TrimSpace(line), " pc="); ok {
 			first, last, _ := strings.Cut(text, "..")
 			start, _ := strconv.ParseUint(first, 16, 64)
 			end, _ := strconv.ParseUint(last, 16, 64)
-			offset := f.offset(start)
-			ranges.functions = append(ranges.functions, function{span: span{int(offset), int(offset + end - start)}})
+			add(start, end-start)
 		}
 	}
 	ranges.mergeFunctions()

@@ -96,7 +96,8 @@ type Detour struct {
 // System calls that have no safe detour are left out.
 //
 // The image is the whole file. It need not be trustworthy, and the result does
-// not refer to it.
+// not refer to it. A file that no linker would write may get an error other
+// than ErrNotELF.
 func Find(image []byte) ([]Site, error) {
 	t, matches, err := analyze(image)
 	if err != nil {

@@ -199,6 +199,6 @@ func BenchmarkFind(b *testing.B) {
 		b.Run(name, func(b *testing.B) { measure(b, objdumptest.Library(b, name)) })
 	}
 	for _, name := range []string{"python3", "node", "go"} {
-		b.Run(name, func(b *testing.B) { measure(b, objdumptest.Tool(b, name)) })
+		b.Run(name, func(b *testing.B) { measure(b, objdumptest.Executable(b, name)) })
 	}
 }

@@ -17,11 +17,17 @@ __asm__(".pushsection .text\n"
 
 static int sockets[2];
 
-__attribute__((constructor)) static void own_constructor(void) { READ_COUNTER(); }
+__attribute__((constructor)) static void own_constructor(void) {
+    READ_COUNTER();
+}
 
-__attribute__((destructor)) static void own_destructor(void) { READ_COUNTER(); }
+__attribute__((destructor)) static void own_destructor(void) {
+    READ_COUNTER();
+}
 
-static void own_in_table(void) { READ_COUNTER(); }
+static void own_in_table(void) {
+    READ_COUNTER();
+}
 
 static void (*volatile table[])(void) = {own_in_table};
 
@@ -68,7 +74,8 @@ int main(int argc, char **argv) {
     READ_COUNTER();
     for (int n = 0; n < 5 + argc; n++)
         own_switch(n);
-    if (socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) || pthread_create(&thread, NULL, own_thread, NULL))
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) ||
+        pthread_create(&thread, NULL, own_thread, NULL))
         return 1;
     for (int n = 0; n < 10; n++) {
         if (write(sockets[0], &byte, 1) != 1 || read(sockets[0], &byte, 1) != 1)
