@@ -105,12 +105,13 @@ func coverOf(run []step) (cover span, count int) {
 }
 
 // safeToOverwrite reports whether execution can enter cover only at its start.
-func (t *tracer) safeToOverwrite(cover span, count, syscall int) bool {
+// Several instructions have to be in the same function as the anchor.
+func (t *tracer) safeToOverwrite(cover span, count, anchor int) bool {
 	interior := span{cover.start + 1, cover.end}
 	if count == 1 {
 		return !t.starts.intersects(interior)
 	}
-	fn := t.functions.at(syscall)
+	fn := t.functions.at(anchor)
 	return fn != nil && !fn.open && fn.holds(cover.start) &&
 		!t.targets.intersects(interior) && !t.mayHaveShortJump(interior)
 }

@@ -19,13 +19,42 @@ func (t *tracer) settleEntrances(matches []int) {
 	for _, syscall := range syscalls {
 		if fn := t.functions.at(syscall); fn != nil {
 			callsKernel[fn] = true
-			fn.open = fn.open || fn.dispatches
 		}
+	}
+	t.settle(callsKernel)
+}
+
+// settleFunction does for one traced function what followReferences and
+// settleEntrances do for all that make a system call.
+func (t *tracer) settleFunction(fn *function) {
+	if fn.settled {
+		return
+	}
+	fn.settled = true
+	if fn.open = fn.open || fn.dispatches; fn.open {
+		return
+	}
+	t.traceAround(fn.span)
+	for ref := range t.referencesTo(fn.span) {
+		t.noteReference(ref)
+	}
+	code := t.codeAt(fn.start)
+	for _, address := range t.pointers(code.addressOf(fn.start), code.addressOf(fn.end-1)) {
+		position, _ := code.positionOf(address)
+		t.targets.add(position)
+	}
+	t.settle(map[*function]bool{fn: true})
+}
+
+// settle opens those of the wanted functions that a jump table may lead into.
+func (t *tracer) settle(wanted map[*function]bool) {
+	for fn := range wanted {
+		fn.open = fn.open || fn.dispatches
 	}
 	// A compiler may split a function in two, and a jump table of one part may
 	// lead into the other. All that shows the parts is a jump between them.
 	inherit := func(fn, other *function) {
-		if !callsKernel[fn] || fn.open || fn == other {
+		if !wanted[fn] || fn.open || fn == other {
 			return
 		}
 		if other != nil {

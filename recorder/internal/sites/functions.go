@@ -11,7 +11,8 @@ import (
 // overlap are one function with several entries.
 type function struct {
 	span
-	traced bool
+	traced  bool
+	settled bool // by settleFunction
 	// open means that it may be entered at places that no instruction names:
 	// by a jump table, an exception or something unknown.
 	open bool
@@ -27,6 +28,7 @@ func (t *tracer) readFunctions() {
 	}
 	for address, size := range t.goFunctions() {
 		t.addFunction(address, size, false)
+		t.isGo = true
 	}
 	t.mergeFunctions()
 

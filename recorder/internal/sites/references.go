@@ -1,6 +1,7 @@
 package sites
 
 import (
+	"bytes"
 	"iter"
 
 	"github.com/reprise-faas/reprise/internal/x86"
@@ -26,10 +27,7 @@ func (t *tracer) followReferences(matches []int) {
 	want := func(s span) {
 		anyWanted = true
 		wanted.addSpan(s)
-		// A search would find short jumps everywhere, but they come from close by.
-		for fn := range t.functions.within(span{s.start - shortReach, s.end + shortReach}) {
-			t.traceFunction(fn)
-		}
+		t.traceAround(s)
 	}
 	for _, match := range matches {
 		if fn := t.functions.at(match); fn == nil {
@@ -70,6 +68,14 @@ func (t *tracer) followReferences(matches []int) {
 	}
 }
 
+// traceAround traces the functions from which a short jump can reach s. A search
+// would find such jumps everywhere.
+func (t *tracer) traceAround(s span) {
+	for fn := range t.functions.within(span{s.start - shortReach, s.end + shortReach}) {
+		t.traceFunction(fn)
+	}
+}
+
 // A reference is an instruction that names a place, if an instruction starts
 // there at all.
 type reference struct {
@@ -89,8 +95,8 @@ func (t *tracer) noteReference(ref reference) {
 	}
 }
 
-// references yields what look like references to the wanted places.
-func (f *file) references(wanted bitmap) iter.Seq[reference] {
+// referenceOpcodes returns the bytes with which a reference can start.
+func (f *file) referenceOpcodes() *byteSet {
 	var opcodes byteSet
 	opcodes.add(opCall, opJump, escape, opLEA)
 	if f.fixedAddress() {
@@ -99,6 +105,12 @@ func (f *file) references(wanted bitmap) iter.Seq[reference] {
 			opcodes.add(opMoveToReg + register)
 		}
 	}
+	return &opcodes
+}
+
+// references yields what look like references to the wanted places.
+func (f *file) references(wanted bitmap) iter.Seq[reference] {
+	opcodes := f.referenceOpcodes()
 	return func(yield func(reference) bool) {
 		for _, code := range f.code {
 			for from := range opcodes.search(f.image, code.span) {
@@ -109,6 +121,61 @@ func (f *file) references(wanted bitmap) iter.Seq[reference] {
 				if to, ok := f.codePosition(address); ok && wanted.has(to) && !yield(reference{from, to, jump}) {
 					return
 				}
+			}
+		}
+	}
+}
+
+// referencesTo yields the same as references does for one short stretch, though
+// some of them twice. It is many times faster, as it searches for the operand.
+func (f *file) referencesTo(wanted span) iter.Seq[reference] {
+	const longestLead = 7 // opcode, ModRM, SIB and displacement
+	opcodes, home := f.referenceOpcodes(), f.codeAt(wanted.start)
+	lowest, highest := home.addressOf(wanted.start), home.addressOf(wanted.end-1)
+	return func(yield func(reference) bool) {
+		for _, code := range f.code {
+			for field := range f.fieldsNaming(code, lowest, highest) {
+				for from := max(field-longestLead, code.start); from < field; from++ {
+					if opcodes[f.image[from]] == 0 {
+						continue
+					}
+					address, jump, ok := namedAddress(f.image[from:code.end], code.addressOf(from))
+					if to, _ := home.positionOf(address); ok && wanted.holds(to) && !yield(reference{from, to, jump}) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// fieldsNaming yields the positions of the 32-bit fields that may name an
+// address between the bounds. Within a chunk of code, the upper half of such a
+// field has one of very few values.
+func (f *file) fieldsNaming(code segment, lowest, highest uint64) iter.Seq[int] {
+	const chunkLen, fieldLen = 8 << 10, 4
+	return func(yield func(int) bool) {
+		search := func(chunk span, least, most int64) bool {
+			for upper := least >> 16; upper <= most>>16; upper++ {
+				pattern := [2]byte{byte(upper), byte(upper >> 8)}
+				for field := chunk.start; ; field++ {
+					distance := bytes.Index(f.image[field+2:chunk.end+fieldLen-1], pattern[:])
+					if distance < 0 {
+						break
+					}
+					if field += distance; !yield(field) {
+						return false
+					}
+				}
+			}
+			return true
+		}
+		for start := code.start; start+fieldLen <= code.end; start += chunkLen {
+			chunk := span{start, min(start+chunkLen, code.end-fieldLen+1)}
+			first, last := code.addressOf(chunk.start)+fieldLen, code.addressOf(chunk.end-1)+fieldLen
+			if !search(chunk, int64(lowest-last), int64(highest-first)) ||
+				f.fixedAddress() && !search(chunk, int64(lowest), int64(highest)) {
+				return
 			}
 		}
 	}

@@ -20,10 +20,14 @@ func movable(inst *x86.Inst) bool {
 }
 
 func relocatedLen(inst *x86.Inst) int {
-	if inst.Flow == x86.Branch {
+	switch inst.Flow {
+	case x86.Branch:
 		return branchLen
+	case x86.Jump:
+		return jumpLen
+	default:
+		return int(inst.Len)
 	}
-	return int(inst.Len)
 }
 
 // relocate assembles a run anew at the position of its first instruction, with
@@ -36,6 +40,9 @@ func (f *file) relocate(run []step) (code []byte, fixups uint64, ok bool) {
 		case s.Flow == x86.Branch:
 			field, distance = len(code)+2, s.Imm
 			code = append(code, escape, opBranch|s.Opcode&0x0f, 0, 0, 0, 0)
+		case s.Flow == x86.Jump:
+			field, distance = len(code)+1, s.Imm
+			code = append(code, opJump, 0, 0, 0, 0)
 		case s.RIPRelative():
 			field, distance = len(code)+s.DispOffset(), int64(s.Disp)
 			code = append(code, original...)

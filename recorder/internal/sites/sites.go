@@ -22,6 +22,12 @@
 // table. It is a guess: its trace is undone unless all that it reaches looks
 // like code (plausible.go).
 //
+// A [Planner] answers a later question: where to count the passes of a thread
+// that runs for long without an event. It traces only the function in which the
+// thread was seen, divides it into blocks (graph.go), finds its small loops
+// (loops.go), and goes through the blocks that would serve (probe.go) until one
+// has instructions that a jump can replace (cover.go).
+//
 // Positions are file offsets, of type int. Virtual addresses are uint64, and
 // are translated as soon as they are read.
 package sites
@@ -32,7 +38,7 @@ import "errors"
 // results are cached. It changes whenever Find may give another result.
 const Version = 1
 
-// MaxCode is the greatest length of [Detour.Code].
+// MaxCode is the greatest length of [Detour.Code] and [Probe.Code].
 const MaxCode = 48
 
 // ErrNotELF means that a file is no x86-64 ELF file.
