@@ -39,7 +39,7 @@ func (g *graph) bestProbe(blocks []*block, l *loop, taken span) (Probe, bool) {
 		return cmp.Or(int(a.hazard-b.hazard), len(a.run)-len(b.run), b.cover.start-a.cover.start)
 	})
 	for _, c := range candidates {
-		if c.cover.start < taken.end && taken.start < c.cover.end || !g.isSafe(c) {
+		if c.cover.overlaps(taken) || !g.isSafe(c) {
 			continue
 		}
 		if code, fixups, ok := g.relocate(c.run); ok {
@@ -50,15 +50,15 @@ func (g *graph) bestProbe(blocks []*block, l *loop, taken span) (Probe, bool) {
 }
 
 func (g *graph) appendCandidates(candidates []candidate, b *block, l *loop) []candidate {
-	changing := everyRegister
-	if l != nil {
-		changing = l.written()
-	}
 	var dereferenced registers
 	for i := range b.steps {
 		rest := g.steps[b.first+i:]
 		cover, count := coverOf(rest)
-		if run := rest[:count]; count > 0 && coverable(run) && !leadsToSyscall(rest) {
+		if run := rest[:count]; count > 0 && coverable(run) {
+			changing := everyRegister
+			if l != nil && g.blockAt(run[count-1].position).loop == l { // a run may go on past an exit
+				changing = l.written()
+			}
 			candidates = append(candidates, candidate{run, cover, hazardOf(run, dereferenced, changing)})
 		}
 		inst := &b.steps[i].Inst
@@ -114,14 +114,19 @@ func coverable(run []step) bool {
 	return true
 }
 
-// leadsToSyscall reports whether the first of some steps may belong to a detour.
-func leadsToSyscall(steps []step) bool {
-	for i := range steps {
-		if s := &steps[i]; !movable(&s.Inst) || s.position-steps[0].position > MaxCode {
-			return s.Flow == x86.System
+// mayMeetDetour reports whether a straight line leads from a run to a system
+// call. It goes by the bytes, as glibc's clone makes its call outside the function.
+func (t *tracer) mayMeetDetour(run []step) bool {
+	last := run[len(run)-1]
+	code, limit := t.codeAt(last.position), last.end()+MaxCode
+	for movable(&last.Inst) && last.end() <= limit {
+		inst, ok := t.decode(span{last.end(), code.end})
+		if !ok {
+			return false
 		}
+		last = step{inst, last.end()}
 	}
-	return false
+	return last.Flow == x86.System
 }
 
 // isSafe reports whether a jump can replace a candidate. The search for ways
@@ -131,6 +136,9 @@ func (g *graph) isSafe(c candidate) bool {
 	if g.isGo && c.hazard == unproven {
 		return false
 	}
+	if g.mayMeetDetour(c.run) {
+		return false
+	}
 	first := &c.run[0]
 	if g.function == nil {
 		// An unseen branch may skip a lock prefix, or the sample may have.
@@ -138,8 +146,8 @@ func (g *graph) isSafe(c candidate) bool {
 		nearLock := first.Prefixes&x86.Lock != 0 || first.position > 0 && g.image[first.position-1] == lock
 		return len(c.run) == 1 && !nearLock && !(g.isGo && c.hazard == proven)
 	}
-	if _, whole := g.stepBefore(c.cover.end); !whole || g.skipsLock(first.position) || c.cover.end > g.function.end {
-		return false
+	if before, _ := g.stepBefore(first.position); before.end() > first.position || c.cover.end > g.function.end {
+		return false // it is part of another instruction, or of another function
 	}
 	if len(c.run) > 1 {
 		g.settleFunction(g.function)

@@ -99,9 +99,6 @@ func TestProgramRunsThroughItsDetours(t *testing.T) {
 			t.Parallel()
 			f := build(t, "program.c", compiler, "-O2", "-static", "-pthread")
 			patched, room := bytes.Clone(f.image), f.labels()["trampolines"]
-			jump := func(from, to uint64) []byte {
-				return le.AppendUint32([]byte{opJump}, uint32(to-from-jumpLen))
-			}
 			for _, site := range find(t, f.stripped()) {
 				if site.Kind != Syscall {
 					continue
@@ -115,14 +112,7 @@ func TestProgramRunsThroughItsDetours(t *testing.T) {
 			if bytes.Equal(patched, f.image) {
 				t.Fatal("nothing was patched")
 			}
-			// Another program writes the executable: a child that this one forks
-			// meanwhile would keep it open for writing, and so busy.
-			path := f.path + ".patched"
-			if err := os.WriteFile(path+".data", patched, 0o600); err != nil {
-				t.Fatal(err)
-			}
-			run(t, "install", path+".data", path)
-			if got, want := run(t, path), run(t, f.path); got != want {
+			if got, want := run(t, install(t, patched)), run(t, f.path); got != want {
 				t.Errorf("printed %q, want %q", got, want)
 			}
 		})

@@ -38,12 +38,21 @@ func (t *tracer) settleFunction(fn *function) {
 	for ref := range t.referencesTo(fn.span) {
 		t.noteReference(ref)
 	}
-	code := t.codeAt(fn.start)
-	for _, address := range t.pointers(code.addressOf(fn.start), code.addressOf(fn.end-1)) {
-		position, _ := code.positionOf(address)
-		t.targets.add(position)
-	}
+	t.notePointers()
 	t.settle(map[*function]bool{fn: true})
+}
+
+// notePointers adds what the file's data points at to the targets, once.
+func (t *tracer) notePointers() {
+	if t.pointersNoted {
+		return
+	}
+	t.pointersNoted = true
+	for _, address := range t.pointers(addressRange(t.code)) {
+		if position, ok := t.codePosition(address); ok {
+			t.targets.add(position)
+		}
+	}
 }
 
 // settle opens those of the wanted functions that a jump table may lead into.

@@ -119,3 +119,20 @@ func find(t testing.TB, image []byte) map[uint64]Site {
 	}
 	return byOffset
 }
+
+// install returns the path of an executable with the given contents. Another
+// program writes it: a child that this one forks meanwhile would keep it open
+// for writing, and so busy.
+func install(t testing.TB, image []byte) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "patched")
+	if err := os.WriteFile(path+".data", image, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	run(t, "install", path+".data", path)
+	return path
+}
+
+func jump(from, to uint64) []byte {
+	return le.AppendUint32([]byte{opJump}, uint32(to-from-jumpLen))
+}

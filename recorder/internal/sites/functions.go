@@ -33,7 +33,7 @@ func (t *tracer) readFunctions() {
 	t.mergeFunctions()
 
 	// Most symbols repeat what is known by now, and need not be sorted.
-	known := t.functions
+	var novel []symbol
 	for s := range t.symbols() {
 		position, ok := t.codePosition(s.address)
 		if !ok {
@@ -41,8 +41,8 @@ func (t *tracer) readFunctions() {
 		}
 		switch s.kind {
 		case elf.STT_FUNC, elf.STT_GNU_IFUNC:
-			if !t.entries.has(position) || known.at(position) == nil {
-				t.addFunction(s.address, s.size, false)
+			if !t.entries.has(position) {
+				novel = append(novel, s)
 			}
 		case elf.STT_OBJECT:
 			t.data.add(position)
@@ -50,6 +50,9 @@ func (t *tracer) readFunctions() {
 			t.targets.add(position)
 			t.guesses = append(t.guesses, guess{position: position})
 		}
+	}
+	for _, s := range novel {
+		t.addFunction(s.address, s.size, false)
 	}
 	for _, address := range []uint64{t.header.Entry, t.dynamic[elf.DT_INIT], t.dynamic[elf.DT_FINI]} {
 		if address != 0 {
@@ -76,7 +79,7 @@ func (t *tracer) addFunction(address, size uint64, open bool) {
 }
 
 func (t *tracer) mergeFunctions() {
-	slices.SortFunc(t.functions, func(a, b function) int { return a.start - b.start })
+	t.functions.sort()
 	merged := t.functions[:0]
 	for _, fn := range t.functions {
 		if n := len(merged); n > 0 && fn.start < merged[n-1].end {
@@ -91,6 +94,24 @@ func (t *tracer) mergeFunctions() {
 
 // A functionTable is sorted, and its functions are disjoint.
 type functionTable []function
+
+// sort is quick for a long sorted table to which a few have been appended.
+func (table functionTable) sort() {
+	sorted := min(1, len(table))
+	for sorted < len(table) && table[sorted-1].start <= table[sorted].start {
+		sorted++
+	}
+	added := slices.Clone(table[sorted:])
+	slices.SortFunc(added, func(a, b function) int { return a.start - b.start })
+	for last := len(table) - 1; len(added) > 0; last-- {
+		if sorted > 0 && table[sorted-1].start > added[len(added)-1].start {
+			sorted--
+			table[last] = table[sorted]
+		} else {
+			table[last], added = added[len(added)-1], added[:len(added)-1]
+		}
+	}
+}
 
 // search returns the index of the first function that ends after position.
 func (table functionTable) search(position int) int {

@@ -74,10 +74,11 @@ func (l *loop) spine() []*block {
 // neighbours returns the blocks outside the loop at the far end of some edges.
 func (l *loop) neighbours(edges func(*block) []*block) []*block {
 	var found []*block
+	seen := map[*block]bool{}
 	for _, b := range l.blocks {
 		for _, other := range edges(b) {
-			if other.loop != l && !slices.Contains(found, other) {
-				found = append(found, other)
+			if other.loop != l && !seen[other] {
+				found, seen[other] = append(found, other), true
 			}
 		}
 	}

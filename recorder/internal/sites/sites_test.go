@@ -119,13 +119,14 @@ func TestTangledCodeIsRefused(t *testing.T) {
 	}
 }
 
+// Without page alignment, a file is mostly tables and code.
+var smallLinking = []string{"-nostdlib", "-Wl,-z,noseparate-code,-z,max-page-size=16,-z,norelro,--build-id=none"}
+
 func seeds(t testing.TB) [][]byte {
-	// Without page alignment, the files are mostly tables and code.
-	small := []string{"-nostdlib", "-Wl,-z,noseparate-code,-z,max-page-size=16,-z,norelro,--build-id=none"}
 	return [][]byte{
-		build(t, "detours.S", "gcc", append(small, "-static")...).image,
-		build(t, "detours.S", "gcc", append(small, "-static-pie", "-Wl,--export-dynamic")...).stripped(),
-		build(t, "lookalikes.S", "gcc", append(small, "-static-pie", "-Wl,--hash-style=sysv")...).stripped(),
+		build(t, "detours.S", "gcc", append(smallLinking, "-static")...).image,
+		build(t, "detours.S", "gcc", append(smallLinking, "-static-pie", "-Wl,--export-dynamic")...).stripped(),
+		build(t, "lookalikes.S", "gcc", append(smallLinking, "-static-pie", "-Wl,--hash-style=sysv")...).stripped(),
 		minimalELF([]byte("\xb8\x27\x00\x00\x00\x74\x02\x0f\x05\x0f\xa2\xc3")),
 		minimalGo(),
 	}

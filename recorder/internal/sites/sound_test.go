@@ -57,6 +57,8 @@ func checkEquivalent(t testing.TB, image []byte, site Site) {
 // reach from the new place.
 func equivalent(was, is x86.Inst, old, moved []byte, pc, movedPC uint64) bool {
 	switch {
+	case was.Flow == x86.Jump:
+		return is.Flow == x86.Jump && uint32(is.Target(movedPC)) == uint32(was.Target(pc))
 	case was.Flow == x86.Branch:
 		return is.Flow == x86.Branch && is.Opcode&0x0f == was.Opcode&0x0f &&
 			uint32(is.Target(movedPC)) == uint32(was.Target(pc))

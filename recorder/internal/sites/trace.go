@@ -15,6 +15,8 @@ type tracer struct {
 	data    bitmap // places that are declared or read as data
 	refuted bitmap // guesses that were wrong
 
+	pointersNoted bool // by notePointers
+
 	// Places that remain to be traced if they are in a gap. Roots are
 	// certainly code.
 	roots   []int
