@@ -107,7 +107,9 @@ func coverable(run []step) bool {
 		finalJump := i == len(run)-1 && s.Flow == x86.Jump && s.Prefixes&(x86.OperandSize|x86.Lock) == 0
 		// A repeated instruction can be interrupted half way, for a long time.
 		repeats := isString(&s.Inst) && s.Prefixes&(x86.Rep|x86.RepNE) != 0
-		if !movable(&s.Inst) && !finalJump || repeats || i > 0 && run[i-1].end() != s.position {
+		// V8's builtins load a constant from the operand of the first movabs that has it.
+		mayBeRead := s.ImmLen == 8
+		if !movable(&s.Inst) && !finalJump || repeats || mayBeRead || i > 0 && run[i-1].end() != s.position {
 			return false
 		}
 	}
@@ -136,7 +138,7 @@ func (g *graph) isSafe(c candidate) bool {
 	if g.isGo && c.hazard == unproven {
 		return false
 	}
-	if g.mayMeetDetour(c.run) {
+	if g.data.intersects(c.cover) || g.mayMeetDetour(c.run) {
 		return false
 	}
 	first := &c.run[0]

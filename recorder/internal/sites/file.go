@@ -24,6 +24,7 @@ type file struct {
 	code     []segment // the parts of those that may hold instructions; sorted and disjoint
 	sections []elf.Section64
 
+	isGo          bool // it holds Go's runtime, whose function table may be too old to read
 	dynamic       map[elf.DynTag]uint64
 	ehFrameHeader uint64 // an address, or 0
 }
@@ -82,6 +83,7 @@ func parseFile(image []byte) (*file, error) {
 	}
 	f.readDynamic(dynamic)
 	f.locateCode()
+	f.isGo = f.hasGoBuildInfo()
 	return f, nil
 }
 

@@ -28,7 +28,6 @@ func (t *tracer) readFunctions() {
 	}
 	for address, size := range t.goFunctions() {
 		t.addFunction(address, size, false)
-		t.isGo = true
 	}
 	t.mergeFunctions()
 

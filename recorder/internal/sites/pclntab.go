@@ -21,6 +21,12 @@ const (
 	goBuildInfo = "\xff Go buildinf:"
 )
 
+func (f *file) hasGoBuildInfo() bool {
+	return slices.ContainsFunc(f.segments, func(s segment) bool {
+		return s.flags&elf.PF_W != 0 && bytes.Contains(f.image[s.start:s.end], []byte(goBuildInfo))
+	})
+}
+
 // goFunctions yields the address and size of each function in the table that
 // the runtime of Go 1.18 and later keeps even in a stripped program.
 func (f *file) goFunctions() iter.Seq2[uint64, uint64] {
@@ -48,9 +54,7 @@ func (f *file) goFunctions() iter.Seq2[uint64, uint64] {
 // it, so both come from the runtime's module data: the one object that starts
 // with a pointer to the table and a pointer to the table's names.
 func (f *file) goTable() (header []byte, text uint64) {
-	if !slices.ContainsFunc(f.segments, func(s segment) bool {
-		return s.flags&elf.PF_W != 0 && bytes.Contains(f.image[s.start:s.end], []byte(goBuildInfo))
-	}) {
+	if !f.isGo {
 		return nil, 0
 	}
 	attempts := 8 // each costs a pass over the relocations

@@ -131,7 +131,7 @@ func TestProbesCountLoops(t *testing.T) {
 // do not overlap, and the percentage of the instructions that got any.
 func (f *fixture) survey(t *testing.T, functions ...span) (probes []Probe, percent float64) {
 	t.Helper()
-	p, sites := newPlanner(t, f.stripped()), find(t, f.image)
+	p, sites := newPlanner(t, f.image), find(t, f.image)
 	rewritten := newBitmap(len(f.image))
 	for offset, site := range sites {
 		rewritten.addSpan(span{int(offset) - int(site.Detour.Back), int(offset) + int(site.Length)})
@@ -232,6 +232,26 @@ except KeyError as error:
 	}
 	t.Run("interpreter", func(t *testing.T) { f.checkRunsThroughProbes(t, interpreter, 90, "-I", "-c", script) })
 	t.Run("exports", func(t *testing.T) { f.checkRunsThroughProbes(t, f.functions(""), 90, "-I", "-c", script) })
+}
+
+// V8 would map its builtins a second time, out of reach of these trampolines.
+func TestNodeRunsThroughProbes(t *testing.T) {
+	objdumptest.Long(t)
+	const script = `
+let sum = 0;
+for (let i = 0; i < 2e4; i++) {
+  try {
+    sum += JSON.parse(JSON.stringify([i, 1].map(String).sort())).join().replace(/1+/, "").length;
+    if (i % 999 == 0) [0].forEach(() => { throw i; });
+  } catch (thrown) {
+    sum += thrown;
+  }
+}
+Promise.resolve(sum).then(console.log);
+`
+	f := open(t, objdumptest.Executable(t, "node"))
+	functions := append(f.functions("Builtins_"), f.functions("_ZN2v88internal4Heap")...)
+	f.checkRunsThroughProbes(t, functions, 80, "--no-short-builtin-calls", "-e", script)
 }
 
 // The routines that do the work have no symbols, but lie before those that wrap them.

@@ -6,7 +6,6 @@ import "github.com/reprise-faas/reprise/internal/x86"
 type tracer struct {
 	*file
 	functions functionTable
-	isGo      bool // the file has Go's function table
 
 	entries bitmap // starts of functions, stated or called
 	targets bitmap // places that may be reached other than from the preceding instruction

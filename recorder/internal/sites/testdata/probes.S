@@ -210,13 +210,27 @@ from_skipped_lock:
 to_skipped_lock:
 END
 
-/* These two have no unwind record. */
+BEGIN(read)
+from_read:
+	mov $1000, %eax
+	ret
+to_read:
+	mov from_read+1(%rip), %eax
+	ret
+END
+
+/* These have no unwind record. */
 from_unknown:
 	inc %rax
 first_unknown:
 	mov $1, %edx
 to_unknown:
 	ret
+
+from_unknown_constant:
+	movabs $1 << 40, %rax
+	ret
+to_unknown_constant:
 
 from_unknown_short:
 	inc %rax
