@@ -1,0 +1,80 @@
+// Command reprise records programs, and replays them exactly.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reprise-faas/reprise/recording"
+)
+
+// statusFailed tells Reprise's own failure from any status of a guest that it passes on.
+const statusFailed = 125
+
+// exitStatus ends the program with a status, and no message.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+func main() {
+	root := &cobra.Command{
+		Use:           "reprise",
+		Short:         "Record programs, and replay them exactly",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(usageError)
+	root.AddCommand(recordCommand(), replayCommand(), showCommand(), doctorCommand(), standbyCommand())
+
+	var status exitStatus
+	if err := root.Execute(); err != nil && !errors.As(err, &status) {
+		remark(err.Error())
+		status = statusFailed
+	}
+	os.Exit(int(status))
+}
+
+// remark writes Reprise's own words, each line marked so that it is not taken for the guest's.
+func remark(text string) {
+	for line := range strings.Lines(strings.TrimRight(text, "\n") + "\n") {
+		fmt.Fprint(os.Stderr, "reprise: ", line)
+	}
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+}
+
+// home returns the data folder, or "" if the user has none.
+func home() string {
+	if dir := os.Getenv("REPRISE_HOME"); dir != "" {
+		return dir
+	}
+	if dir := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(dir) {
+		return filepath.Join(dir, "reprise")
+	}
+	if dir, err := os.UserHomeDir(); err == nil {
+		return filepath.Join(dir, ".local", "share", "reprise")
+	}
+	return ""
+}
+
+func oneReference(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return usageError(cmd, errors.New("name one recording, such as ./recording"))
+	}
+	return nil
+}
+
+// openReference opens a REF. Words that are not paths are kept for naming invocations.
+func openReference(ref string) (*recording.Recording, error) {
+	if !strings.HasPrefix(ref, ".") && !filepath.IsAbs(ref) {
+		return nil, fmt.Errorf("%q is not a path to a recording, which starts with . or /: try ./%s", ref, ref)
+	}
+	return recording.Open(ref)
+}

@@ -1,0 +1,72 @@
+package frames
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+)
+
+// A Reader reads a stream's frames in order.
+type Reader struct {
+	r               io.Reader
+	index           uint32
+	done            bool
+	stored, payload []byte
+}
+
+// NewReader returns a Reader of the stream that starts at r's position.
+func NewReader(r io.Reader) *Reader { return &Reader{r: r} }
+
+// Next returns the next frame's payload, which is valid until the following call. After the last
+// frame it returns io.EOF.
+func (r *Reader) Next() ([]byte, error) {
+	if r.done {
+		if n, _ := r.r.Read(make([]byte, 1)); n > 0 {
+			return nil, corrupt(r.index, "follows the last frame")
+		}
+		return nil, io.EOF
+	}
+	var h header
+	if err := r.fill(h[:]); err != nil {
+		return nil, err
+	}
+	if err := h.check(r.index); err != nil {
+		return nil, err
+	}
+	r.stored = slices.Grow(r.stored[:0], h.storedSize())[:h.storedSize()]
+	if err := r.fill(r.stored); err != nil {
+		return nil, err
+	}
+	payload, err := h.unpack(r.payload, r.stored)
+	if err != nil {
+		return nil, err
+	}
+	r.payload, r.done = payload, h.last()
+	r.index++
+	return payload, nil
+}
+
+// WriteTo copies the payloads of all remaining frames to w.
+func (r *Reader) WriteTo(w io.Writer) (total int64, err error) {
+	for {
+		payload, err := r.Next()
+		if err == io.EOF {
+			return total, nil
+		} else if err != nil {
+			return total, err
+		}
+		n, err := w.Write(payload)
+		if total += int64(n); err != nil {
+			return total, err
+		}
+	}
+}
+
+func (r *Reader) fill(p []byte) error {
+	_, err := io.ReadFull(r.r, p)
+	if err == io.EOF || errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("%w: it stops in frame %d", ErrTruncated, r.index)
+	}
+	return err
+}

@@ -1,0 +1,90 @@
+package frames
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+)
+
+// A Writer appends frames to a stream.
+type Writer struct {
+	w     io.Writer
+	index uint32
+	buf   []byte
+}
+
+// NewWriter returns a Writer of a new stream.
+func NewWriter(w io.Writer) *Writer { return &Writer{w: w} }
+
+// Write stores payload as one frame.
+func (w *Writer) Write(payload []byte) error { return w.write(payload, 0) }
+
+// Finish stores payload, which may be empty, as the last frame.
+func (w *Writer) Finish(payload []byte) error { return w.write(payload, flagLast) }
+
+func (w *Writer) write(payload []byte, flags byte) error {
+	if len(payload) > MaxPayload {
+		return fmt.Errorf("a frame of %d bytes is over the limit of %d", len(payload), MaxPayload)
+	}
+	codec := byte(codecZstd)
+	w.buf = compressor().EncodeAll(payload, append(w.buf[:0], make([]byte, headerSize)...))
+	if len(w.buf)-headerSize >= len(payload) {
+		codec, w.buf = codecNone, append(w.buf[:headerSize], payload...)
+	}
+	h, stored := (*header)(w.buf), w.buf[headerSize:]
+	copy(h[:], magic)
+	h[4], h[5], h[6] = codec, cipherNone, flags
+	binary.LittleEndian.PutUint32(h[8:], w.index)
+	binary.LittleEndian.PutUint32(h[12:], uint32(len(payload)))
+	binary.LittleEndian.PutUint32(h[16:], uint32(len(stored)))
+	binary.LittleEndian.PutUint32(h[20:], h.sum(stored))
+	w.index++
+	_, err := w.w.Write(w.buf)
+	return err
+}
+
+// Pack writes content as a whole stream.
+func Pack(w io.Writer, content []byte) error {
+	stream := NewWriter(w)
+	for payload := range slices.Chunk(content, 1<<20) {
+		if err := stream.Write(payload); err != nil {
+			return err
+		}
+	}
+	return stream.Finish(nil)
+}
+
+// Resume returns a Writer that goes on after the whole frames of the stream in f, each of which it
+// passes to visit. A frame that was written in part is cut off, and so is a last frame's mark.
+func Resume(f *os.File, visit func(payload []byte) error) (*Writer, error) {
+	r, w := NewReader(f), NewWriter(f)
+	var whole int64
+	var last []byte
+	for !r.done {
+		payload, err := r.Next()
+		if errors.Is(err, ErrTruncated) || errors.Is(err, ErrCorrupt) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		if err := visit(payload); err != nil {
+			return nil, err
+		}
+		if r.done {
+			last = payload
+		} else {
+			whole += int64(headerSize + len(r.stored))
+			w.index++
+		}
+	}
+	if err := f.Truncate(whole); err != nil {
+		return nil, err
+	}
+	if _, err := f.Seek(whole, io.SeekStart); err != nil || len(last) == 0 {
+		return w, err
+	}
+	return w, w.Write(last)
+}

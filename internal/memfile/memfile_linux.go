@@ -1,0 +1,55 @@
+// Package memfile makes files that live in memory and have no name, so that running the stub or the
+// replay executor needs no writable folder.
+package memfile
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// New returns a file of the given size that takes no memory until it is written.
+func New(name string, size int64) (*os.File, error) {
+	f, err := create(name, unix.MFD_NOEXEC_SEAL)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.Truncate(size); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+// Program returns an executable file that can no longer be changed.
+func Program(name string, image []byte) (*os.File, error) {
+	f, err := create(name, unix.MFD_EXEC|unix.MFD_ALLOW_SEALING)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if _, err := f.Write(image); err != nil {
+		return nil, err
+	}
+	const seals = unix.F_SEAL_WRITE | unix.F_SEAL_GROW | unix.F_SEAL_SHRINK | unix.F_SEAL_SEAL
+	if _, err := unix.FcntlInt(f.Fd(), unix.F_ADD_SEALS, seals); err != nil {
+		return nil, os.NewSyscallError("fcntl", err)
+	}
+	return os.Open(Path(f))
+}
+
+// Path returns a name under which this process, or a child before its exec, can open f.
+func Path(f *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(f.Fd())) }
+
+func create(name string, flags int) (*os.File, error) {
+	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC|flags)
+	if err == unix.EINVAL { // before Linux 6.3, every such file is executable
+		fd, err = unix.MemfdCreate(name, unix.MFD_CLOEXEC|flags&^(unix.MFD_EXEC|unix.MFD_NOEXEC_SEAL))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("memfd_create: %w; `reprise doctor` names the remedy", err)
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}

@@ -1,0 +1,258 @@
+#include "call.h"
+
+#include <asm/prctl.h>
+#include <sys/resource.h>
+
+#include "clock.h"
+#include "clone.h"
+#include "exec.h"
+#include "fds.h"
+#include "futex.h"
+#include "guest.h"
+#include "identity.h"
+#include "interrupt.h"
+#include "keyframe.h"
+#include "memory.h"
+#include "patch.h"
+#include "print.h"
+#include "probe.h"
+#include "receive.h"
+#include "ring.h"
+#include "send.h"
+#include "sharing.h"
+#include "sigframe.h"
+#include "signals.h"
+#include "turn.h"
+
+struct call_variant {
+    u32 number, selector;
+    struct call_spec spec;
+};
+
+#include "calls_table.inc"
+
+// What r11 holds after a call. The processor puts the flags there, some of them undefined.
+#define R11_AFTER_CALL 0x202
+#define SYSCALL_LENGTH 2
+
+static const struct call_spec unknown_call = {CALL_UNKNOWN, WAITS_MAYBE, 0, 0, {{0}}};
+
+static const struct call_spec *find_spec(u32 number, const u64 *args) {
+    if (number >= COUNT(call_specs) || call_specs[number].support == CALL_UNKNOWN)
+        return &unknown_call;
+    if (likely(call_specs[number].support != CALL_VARIES))
+        return &call_specs[number];
+
+    u64 key = (u64)number << 32 | (u32)args[call_specs[number].operand];
+    for (u32 low = 0, high = COUNT(call_variants); low < high;) {
+        const struct call_variant *v = &call_variants[(low + high) / 2];
+        u64 middle = (u64)v->number << 32 | v->selector;
+        if (middle == key)
+            return &v->spec;
+        if (middle < key)
+            low = v - call_variants + 1;
+        else
+            high = v - call_variants;
+    }
+    return &unknown_call;
+}
+
+static bool has_variants(const struct call *c) {
+    return c->number < COUNT(call_specs) && call_specs[c->number].support == CALL_VARIES;
+}
+
+long call_waiting(struct call *c, const u64 args[6]) {
+    bool releases = turn_is_shared();
+    if (releases)
+        turn_release(c->thread);
+    long result = call_until_signal(c->thread, c->number, args);
+    if (releases)
+        turn_acquire(c->thread);
+    return result;
+}
+
+static bool may_wait(const struct call *c) {
+    switch (c->spec->waits) {
+    case WAITS_ON_FD:
+        // Finding out costs a call, which a lone thread has no use for.
+        return !turn_is_shared() || fd_may_block(c->thread->process, c->args[0]);
+    case WAITS_UNLESS_ZERO:
+        return (i32)c->args[c->spec->operand] != 0;
+    default:
+        return c->spec->waits == WAITS_MAYBE;
+    }
+}
+
+static long transfer(struct call *c) {
+    bool waits = may_wait(c);
+    struct reception reception;
+    struct wait_mask mask;
+    receive_prepare(&reception, c, waits && turn_is_shared());
+    identity_redirect(c, reception.args);
+    wait_mask_begin(&mask, c, reception.args);
+    long result = waits ? call_waiting(c, reception.args) : sys_with(c->number, reception.args);
+    wait_mask_end(c->thread, result);
+    receive_finish(&reception, c, result);
+    return result;
+}
+
+long call_generic(struct call *c) {
+    print_begin(c);
+    long result = transfer(c);
+    send_finish(c, result);
+    print_end(c, result);
+    fds_track(c, result);
+    return result;
+}
+
+// A call that the table cannot describe costs a gap, unless the kernel had no use for it either.
+static long pass_through(struct call *c) {
+    long result = call_waiting(c, c->args);
+    if (result != -ENOSYS && result != -EINVAL && result != -ENOTTY && result != -EBADF &&
+        result != -EPERM && result != -EOPNOTSUPP) {
+        u64 selector = has_variants(c) ? (u32)c->args[call_specs[c->number].operand] : 0;
+        log_gap(GAP_CALL, selector << 32 | c->number);
+    }
+    return result;
+}
+
+static long set_segment_base(struct call *c) {
+    long result = call_generic(c);
+    if (c->args[0] == ARCH_SET_FS || c->args[0] == ARCH_SET_GS)
+        log_registers(c->thread, SEGMENT_BASES);
+    return result;
+}
+
+static long set_limit(struct call *c, u32 resource) {
+    long result = call_generic(c);
+    if (resource == RLIMIT_STACK)
+        memory_grow_stack();
+    return result;
+}
+
+static long perform(struct call *c) {
+    struct thread *t = c->thread;
+    if (unlikely(c->spec->support == CALL_REFUSED))
+        return has_variants(c) ? -EINVAL : -ENOSYS;
+    if (unlikely(c->spec->support != CALL_RECORDED))
+        return pass_through(c);
+
+    switch (c->number) {
+    case SYS_mmap:
+        return memory_map(c->args);
+    case SYS_munmap:
+        return memory_unmap(c->args[0], c->args[1]);
+    case SYS_mprotect:
+        return memory_protect(c->args[0], c->args[1], c->args[2]);
+    case SYS_mremap:
+        return memory_remap(c->args);
+    case SYS_madvise:
+        return memory_advise(c->args[0], c->args[1], c->args[2]);
+    case SYS_brk:
+        return memory_break(c->args[0]);
+    case SYS_setrlimit:
+        return set_limit(c, c->args[0]);
+    case SYS_prlimit64:
+        return set_limit(c, c->args[1]);
+
+    case SYS_clone:
+        return clone_call(t, c->args);
+    case SYS_fork:
+    case SYS_vfork:
+        return fork_call(t, c->number == SYS_vfork);
+    case SYS_execve:
+    case SYS_execveat:
+        return exec_call(c);
+    case SYS_exit:
+    case SYS_exit_group:
+        return exit_call(c);
+
+    case SYS_futex:
+        return futex_call(c);
+    case SYS_set_tid_address:
+        t->clear_tid = c->args[0];
+        return t->tid;
+    case SYS_set_robust_list:
+        t->robust_list = c->args[0];
+        return call_generic(c);
+    case SYS_sched_yield:
+        turn_cut_short();
+        return turn_is_wanted() ? 0 : sys(sched_yield);
+    case SYS_arch_prctl:
+        return set_segment_base(c);
+
+    case SYS_rt_sigaction:
+        return signal_action_call(t, c->args);
+    case SYS_rt_sigprocmask:
+        return signal_mask_call(t, c->args);
+    case SYS_rt_sigpending:
+        return signal_pending_call(c);
+    case SYS_rt_sigtimedwait:
+        return signal_wait_call(c);
+    case SYS_sigaltstack:
+        return sigframe_altstack_call(t, c->args[0], c->args[1]);
+    case SYS_rt_sigreturn:
+        return sigframe_pop(t);
+
+    case SYS_gettimeofday:
+    case SYS_time:
+        return clock_legacy_call(c);
+    case SYS_readlink:
+    case SYS_readlinkat:
+        return identity_readlink_call(c);
+    case SYS_sched_getaffinity:
+    case SYS_sched_setaffinity:
+    case SYS_getcpu:
+        return identity_cpu_call(c);
+    default:
+        return call_generic(c);
+    }
+}
+
+void on_call(struct thread *t, bool trapped) {
+    u64 *regs = t->regs, now = ticks();
+    regs[R11] = R11_AFTER_CALL;
+    if ((u32)regs[RAX] == SYS_clock_gettime && !trapped && clock_read_quickly(t, now))
+        resume(t, now);
+
+    struct call c = {
+        .thread = t,
+        .number = regs[RAX],
+        .args = {regs[RDI], regs[RSI], regs[RDX], regs[R10], regs[R8], regs[R9]},
+    };
+    c.spec = find_spec(c.number, c.args);
+    log_enter(t, now);
+    send_note_inputs(&c);
+    // Unwinders know a signal frame by the bytes of the code that returns from it.
+    if (unlikely(trapped) && c.number != SYS_rt_sigreturn)
+        patch_call_site(regs[RIP] - SYSCALL_LENGTH);
+
+    t->waited = 0;
+    long result = perform(&c);
+    // What sigreturn gives is a saved rax, which may be any number.
+    bool may_restart = c.number != SYS_rt_sigreturn || regs[RAX] != (u64)result;
+    if (unlikely(result == RESTART_IF_ALLOWED) && may_restart && !signal_allows_restart(t))
+        result = -EINTR;
+    now = ticks();
+    log_exit(result, now, t->waited);
+    if (unlikely(result == RESTART_IF_ALLOWED || result == RESTART_ALWAYS) && may_restart) {
+        regs[RIP] -= SYSCALL_LENGTH;
+        log_registers(t, REGISTER(RAX) | REGISTER(RIP));
+    } else {
+        regs[RAX] = result;
+    }
+    resume(t, now);
+}
+
+void resume(struct thread *t, u64 now) {
+    t->stall_ticks = 0;
+    if (unlikely(probes_waiting))
+        probes_plant();
+    if (unlikely(load(&ring->keyframe)))
+        keyframe_take(t);
+    if (unlikely(turn_is_over(now)))
+        turn_yield(t);
+    if (unlikely(t->interrupted))
+        signals_deliver(t);
+    enter_guest(t);
+}

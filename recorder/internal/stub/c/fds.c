@@ -1,0 +1,195 @@
+#include "fds.h"
+
+#include <fcntl.h>
+#include <linux/close_range.h>
+#include <sys/ioctl.h>
+#include <sys/select.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "guest.h"
+#include "sharing.h"
+
+// An entry of process.fds is a stream and a class.
+#define STREAM 0x03
+#define CLASS 0x1c
+enum class {
+    UNKNOWN = 0 << 2,
+    BLOCKING = 1 << 2,
+    NONBLOCKING = 2 << 2,
+    PLAIN_FILE = 3 << 2, // waits only for the disk
+    MAPPED_FILE = 4 << 2,
+};
+
+static u8 entry(const struct process *p, u32 fd) { return fd < TRACKED_FDS ? p->fds[fd] : 0; }
+
+static void set_entry(struct process *p, u32 fd, u8 value) {
+    if (fd >= TRACKED_FDS)
+        return;
+    p->fds[fd] = value;
+    p->fd_limit = max(p->fd_limit, fd + 1);
+}
+
+static void forget_class(struct process *p, enum class class) {
+    for (u32 fd = 0; fd < p->fd_limit; fd++)
+        if ((p->fds[fd] & CLASS) == class)
+            p->fds[fd] &= STREAM;
+}
+
+static enum class class_of(struct process *p, u32 fd) {
+    enum class class = entry(p, fd) & CLASS;
+    struct stat st;
+    if (likely(class != UNKNOWN) || failed(sys(fstat, fd, &st)))
+        return class;
+    if (S_ISDIR(st.st_mode) || S_ISBLK(st.st_mode) || S_ISREG(st.st_mode))
+        class = sharing_maps_file(&st) ? MAPPED_FILE : PLAIN_FILE;
+    // A stream is shared with other processes, and any of them may make it block again.
+    else if (!fd_stream(p, fd) && (sys(fcntl, fd, F_GETFL) & O_NONBLOCK))
+        class = NONBLOCKING;
+    else
+        class = BLOCKING;
+    set_entry(p, fd, fd_stream(p, fd) | class);
+    return class;
+}
+
+bool fd_may_block(struct process *p, u32 fd) { return class_of(p, fd) <= BLOCKING; }
+
+u32 fd_stream(const struct process *p, u32 fd) { return entry(p, fd) & STREAM; }
+
+u32 fds_selectable(u32 count) {
+    static u32 table_size = FD_SETSIZE; // the kernel's table only grows
+    if (count <= table_size)
+        return count;
+    char status[1024] = {0};
+    long fd = sys(open, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
+    sys(read, fd, status, sizeof status - 1);
+    sys(close, fd);
+    for (const char *s = status, *size; *s; s++)
+        if ((size = after_prefix(s, "\nFDSize:\t")))
+            return min(count, table_size = max(table_size, parse_number(&size, 10)));
+    return count;
+}
+
+void fds_recheck_files(void) {
+    forget_class(&own_process, PLAIN_FILE);
+}
+
+static void set_blocking(struct process *p, u32 fd, bool blocking) {
+    enum class old = entry(p, fd) & CLASS;
+    // The flag belongs to the open file, which other descriptors may share.
+    if (blocking && old != BLOCKING)
+        forget_class(p, NONBLOCKING);
+    if ((old == BLOCKING || old == NONBLOCKING) && !fd_stream(p, fd))
+        set_entry(p, fd, blocking ? BLOCKING : NONBLOCKING);
+}
+
+// Returns the stream that a path such as /dev/stdout leads to.
+static u32 stream_of_path(const struct process *p, u64 address) {
+    char path[32];
+    if (!guest_read_string(path, address, sizeof path))
+        return 0;
+    if (equal(path, "/dev/stdout") || equal(path, "/dev/stderr"))
+        return fd_stream(p, equal(path, "/dev/stdout") ? STDOUT_FILENO : STDERR_FILENO);
+    const char *number = after_prefix(path, "/dev/fd/") ?: after_prefix(path, "/proc/self/fd/");
+    if (!number)
+        return 0;
+    u32 fd = parse_number(&number, 10);
+    return *number ? 0 : fd_stream(p, fd);
+}
+
+static void track_open(struct process *p, u32 fd, u64 path, u32 flags) {
+    set_entry(p, fd, (flags & O_ACCMODE) == O_RDONLY ? 0 : stream_of_path(p, path));
+    if ((flags & O_TRUNC) && class_of(p, fd) == MAPPED_FILE)
+        sharing_file_changed(fd, (struct range){0, UINT64_MAX});
+}
+
+// `offset` is where the write began, or negative for the descriptor's position.
+static void track_write(struct process *p, u32 fd, long offset, u64 size) {
+    if (!size || likely(class_of(p, fd) != MAPPED_FILE))
+        return;
+    if (offset < 0)
+        offset = sys(lseek, fd, 0, SEEK_CUR) - size;
+    bool appends = sys(fcntl, fd, F_GETFL) & O_APPEND;
+    sharing_file_changed(fd, (struct range){appends ? 0 : offset, appends ? UINT64_MAX : offset + size});
+}
+
+static void track_resize(struct process *p, u32 fd, u64 from) {
+    if (class_of(p, fd) == MAPPED_FILE)
+        sharing_file_changed(fd, (struct range){from, UINT64_MAX});
+}
+
+void fds_track(struct call *c, long result) {
+    struct process *p = c->thread->process;
+    const u64 *a = c->args;
+    u32 fd = a[0], on;
+    if (c->number == SYS_close) // the descriptor is gone even after an error
+        set_entry(p, fd, 0);
+    if (failed(result))
+        return;
+
+    switch (c->number) {
+    case SYS_close_range:
+        for (; !(a[2] & CLOSE_RANGE_CLOEXEC) && fd <= (u32)a[1] && fd < p->fd_limit; fd++)
+            p->fds[fd] = 0;
+        break;
+    case SYS_fcntl:
+        if ((u32)a[1] == F_SETFL)
+            set_blocking(p, fd, !(a[2] & O_NONBLOCK));
+        else if ((u32)a[1] == F_DUPFD || (u32)a[1] == F_DUPFD_CLOEXEC)
+            set_entry(p, result, entry(p, fd));
+        break;
+    case SYS_dup:
+    case SYS_dup2:
+    case SYS_dup3:
+        set_entry(p, result, entry(p, fd));
+        break;
+    case SYS_ioctl:
+        if ((u32)a[1] == FIONBIO && guest_read(&on, a[2], sizeof on))
+            set_blocking(p, fd, !on);
+        break;
+    case SYS_socket:
+    case SYS_accept4:
+        set_entry(p, result, a[c->number == SYS_socket ? 1 : 3] & SOCK_NONBLOCK ? NONBLOCKING : BLOCKING);
+        break;
+    case SYS_open:
+        track_open(p, result, a[0], a[1]);
+        break;
+    case SYS_openat:
+        track_open(p, result, a[1], a[2]);
+        break;
+    case SYS_write:
+    case SYS_writev:
+    case SYS_sendfile:
+        track_write(p, fd, -1, result);
+        break;
+    case SYS_pwrite64:
+    case SYS_pwritev:
+    case SYS_pwritev2:
+        track_write(p, fd, a[3], result);
+        break;
+    case SYS_copy_file_range:
+    case SYS_splice:
+        track_resize(p, a[2], 0);
+        break;
+    case SYS_ftruncate:
+        track_resize(p, fd, a[1]);
+        break;
+    case SYS_fallocate:
+        track_resize(p, fd, a[2]);
+        break;
+    }
+}
+
+void fds_export(const struct process *p, struct ring *to) {
+    u32 count = 0;
+    for (u32 fd = 0; fd < p->fd_limit && count < MAX_STREAM_FDS; fd++)
+        if (fd_stream(p, fd) && sys(fcntl, fd, F_GETFD) == 0)
+            to->stream[count++] = (struct stream_fd){fd, fd_stream(p, fd)};
+    to->streams = count;
+}
+
+void fds_import(struct process *p, const struct ring *from) {
+    for (u32 i = 0; i < min(from->streams, MAX_STREAM_FDS); i++)
+        set_entry(p, from->stream[i].fd, from->stream[i].stream & STREAM);
+}

@@ -1,0 +1,22 @@
+// What the stub remembers of each descriptor: whether it can block, whether it leads to the
+// recorded command's output, and whether its file is mapped.
+#pragma once
+
+#include "call.h"
+#include "protocol.h"
+
+bool fd_may_block(struct process *p, u32 fd);
+// Returns 1 for the recorded command's stdout, 2 for its stderr, and otherwise 0.
+u32 fd_stream(const struct process *p, u32 fd);
+
+// How many of `count` descriptors select looks at. Some programs pass their limit with a small set.
+u32 fds_selectable(u32 count);
+
+// Follows a finished call.
+void fds_track(struct call *c, long result);
+// A file has just been mapped, and any descriptor might lead to it.
+void fds_recheck_files(void);
+
+// The streams pass to the next program through its ring.
+void fds_export(const struct process *p, struct ring *to);
+void fds_import(struct process *p, const struct ring *from);

@@ -1,0 +1,96 @@
+#include "keyframe.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "identity.h"
+#include "log.h"
+#include "maps.h"
+#include "memory.h"
+#include "patch.h"
+#include "regions.h"
+#include "ring.h"
+#include "sharing.h"
+
+#define READ_WRITE (PROT_READ | PROT_WRITE)
+
+// Files that were mapped while the supervisor was away are neither stored nor rewritten yet.
+static void identify_files(void) {
+    struct maps maps;
+    if (!maps_open(&maps))
+        return;
+    for (struct mapping m; maps_next(&maps, &m);) {
+        struct region *r = region_at(m.range.start);
+        if (!r || !(r->flags & REGION_UNIDENTIFIED))
+            continue;
+        long fd = sys(open, m.name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        if (failed(fd))
+            continue;
+        memory_identify(r, fd);
+        sys(close, fd);
+    }
+    maps_close(&maps);
+}
+
+// Logs a part of a mapping that lies within the region r, or within none.
+static void log_part(struct maps *maps, const struct mapping *m, struct range part,
+                     const struct region *r) {
+    bool of_file = r && (r->flags & REGION_FILE);
+    if (m->inode && !of_file && !(r && (r->flags & REGION_SHARED)))
+        return log_gap(GAP_DEVICE_MAPPING, 0);
+    // Reserved address space can be vast, and a replay should not have to commit memory for it.
+    bool hidden = !(m->protection & PROT_READ);
+    if (hidden && !r && !maps_has_written(maps, part))
+        return log_effect(RECORD_MAP, part, 0, m->protection);
+
+    if (hidden)
+        sys(mprotect, part.start, size_of(part), m->protection | PROT_READ);
+    memory_log_map(r, part, READ_WRITE);
+    if (of_file && (r->flags & (REGION_SHARED | REGION_UNIDENTIFIED | REGION_CHANGED)))
+        log_pages(part);
+    else
+        maps_log_written(maps, part, m->shared && !of_file);
+    if (m->protection != READ_WRITE)
+        log_effect(RECORD_PROTECT, part, 0, m->protection);
+    if (hidden)
+        sys(mprotect, part.start, size_of(part), m->protection);
+}
+
+static void log_memory(void) {
+    struct maps maps;
+    if (!maps_open(&maps))
+        return log_gap(GAP_NO_PROC, 0);
+    log_effect(RECORD_MAP, memory_stack(), 0, READ_WRITE);
+    for (struct mapping m; logging && maps_next(&maps, &m);) {
+        for (struct range rest = m.range, part; !is_empty(rest); rest.start = part.end) {
+            const struct region *r = region_first_part(rest, &part);
+            log_part(&maps, &m, part, r);
+        }
+    }
+    maps_close(&maps);
+}
+
+void keyframe_take(struct thread *t) {
+    // A vfork child is not the process whose state is wanted.
+    if (t->borrows_memory || !ring_has_room())
+        return;
+    store(&ring->keyframe, false);
+    identify_files();
+
+    log_restart();
+    log_other_thread(t->tid);
+    log_event(RECORD_KEYFRAME, increment(&tree->logs), 0, 0);
+    log_start(identity_program());
+    sharing_check_size();
+    log_memory();
+    // The other threads' vectors are live in the kernel. They log them when their turn comes.
+    for (struct thread *other = thread_after(NULL); other; other = thread_after(other)) {
+        if (other == t)
+            continue;
+        log_other_thread(other->tid);
+        log_event(RECORD_THREAD_START, 0, 0, 0);
+        log_registers(other, GENERAL_REGISTERS);
+    }
+    log_thread(t);
+    log_event(RECORD_KEYFRAME_END, 0, 0, 0);
+}

@@ -1,0 +1,69 @@
+#include "link.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "ring.h"
+
+union control {
+    struct cmsghdr header;
+    u8 room[CMSG_SPACE(2 * sizeof(int))];
+};
+
+// The heartbeat at which the supervisor last failed to answer. While it stays there, each further
+// wait would only hold the guest up.
+static u64 silent_at = UINT64_MAX;
+
+static bool send_request(int socket, struct request *request, int fd) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    memcpy(address.sun_path + 1, tree->address, sizeof tree->address);
+    u64 length = offsetof(struct sockaddr_un, sun_path) + 1 + sizeof tree->address;
+    if (failed(sys(connect, socket, &address, length)))
+        return false;
+
+    memcpy(request->secret, tree->secret, sizeof request->secret);
+    struct iovec body = {request, sizeof *request};
+    union control control = {{CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+    struct msghdr message = {.msg_iov = &body, .msg_iovlen = 1};
+    if (fd != NO_FD) {
+        message.msg_control = &control;
+        message.msg_controllen = CMSG_SPACE(sizeof fd);
+    }
+    return !failed(sys(sendmsg, socket, &message, MSG_NOSIGNAL));
+}
+
+static bool receive_reply(int socket, struct reply *reply, int received[2]) {
+    struct pollfd readable = {.fd = socket, .events = POLLIN};
+    for (struct patience p = {0}; sys(poll, &readable, 1, PATIENCE_STEP / MILLISECOND) <= 0;) {
+        if (!patience_lasts(&p)) {
+            silent_at = p.heartbeat;
+            return false;
+        }
+    }
+    struct iovec body = {reply, sizeof *reply};
+    union control control = {0};
+    struct msghdr message = {.msg_iov = &body, .msg_iovlen = 1};
+    if (received) {
+        message.msg_control = &control;
+        message.msg_controllen = sizeof control;
+    }
+    long size = sys(recvmsg, socket, &message, MSG_CMSG_CLOEXEC);
+    if (received && control.header.cmsg_len > CMSG_LEN(0))
+        memcpy(received, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
+    return size == sizeof *reply;
+}
+
+void link_ask(struct request *request, int fd, struct reply *reply, int received[2]) {
+    bool answered = false;
+    if (!load(&tree->closed) && load(&tree->heartbeat) != silent_at) {
+        long socket = sys(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+        if (!failed(socket)) {
+            answered = send_request(socket, request, fd) && receive_reply(socket, reply, received);
+            sys(close, socket);
+        }
+    }
+    if (!answered)
+        *reply = (struct reply){.refusal = GAP_NO_ANSWER};
+}

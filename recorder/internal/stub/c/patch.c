@@ -1,0 +1,140 @@
+#include "patch.h"
+
+#include <sys/mman.h>
+
+#include "guest.h"
+#include "island.h"
+#include "ring.h"
+
+#define JMP_REL32 0xe9
+#define INT3 0xcc
+#define UD2 0x0b0f
+// A patch costs about as much as five traps, and many sites are passed only once.
+#define TRAPS_BEFORE_PATCH 4
+
+struct plan {
+    const struct site *first, *end;
+};
+
+// The sites of r's file from `offset` on. The guest can write the plans, but harms only itself.
+static struct plan plan_from(const struct region *r, u64 offset) {
+    const struct site *low = (void *)((u8 *)tree + r->plan), *end = low + r->sites;
+    for (const struct site *high = end; low < high;) {
+        const struct site *middle = low + (high - low) / 2;
+        if (middle->offset < offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return (struct plan){low, end};
+}
+
+const struct site *patch_site_at(u64 address) {
+    const struct region *r = region_at(address);
+    if (!r)
+        return NULL;
+    struct plan p = plan_from(r, region_offset(r, address));
+    return p.first < p.end && p.first->offset == region_offset(r, address) ? p.first : NULL;
+}
+
+bool patch_overlaps_site(const struct region *r, struct range bytes) {
+    u64 start = region_offset(r, bytes.start), end = region_offset(r, bytes.end);
+    struct plan p = plan_from(r, start - min(start, 16));
+    for (const struct site *s = p.first; s < p.end && s->offset - s->back < end; s++)
+        if (s->offset + s->length > start)
+            return true;
+    return false;
+}
+
+bool patch_is_sensitive(u64 address) {
+    const struct region *r = region_at(address);
+    if (!r)
+        return island_contains(address);
+    u64 offset = region_offset(r, address);
+    struct plan p = plan_from(r, offset);
+    if (p.first == p.end)
+        return false;
+    u64 jump = p.first->offset - p.first->back;
+    return offset > jump && offset < jump + p.first->covers;
+}
+
+// The pages stay executable throughout. Where a policy forbids that, this fails before any harm.
+static bool open_code(const struct region *r, struct range pages) {
+    if (failed(sys(mprotect, pages.start, size_of(pages), r->protection | PROT_READ | PROT_WRITE)))
+        return false;
+    log_effect(RECORD_PROTECT, pages, 0, PROT_READ | PROT_WRITE);
+    return true;
+}
+
+static void close_code(const struct region *r, struct range pages) {
+    sys(mprotect, pages.start, size_of(pages), r->protection);
+    log_effect(RECORD_PROTECT, pages, 0, r->protection);
+}
+
+void patch_instructions(struct region *r) {
+    if (!(r->protection & PROT_EXEC) || !r->sites || (r->flags & REGION_REWRITTEN))
+        return;
+    r->flags |= REGION_REWRITTEN;
+    bool opened = false;
+    struct plan p = plan_from(r, r->offset);
+    for (const struct site *s = p.first; s < p.end; s++) {
+        u64 address = region_address(r, s->offset);
+        if (address + s->length > r->range.end)
+            break;
+        if (s->kind == SITE_SYSCALL)
+            continue;
+        if (!opened && !(opened = open_code(r, r->range)))
+            return log_gap(GAP_CANNOT_PATCH, 0);
+        guest_set(address, &(u16){UD2}, sizeof(u16));
+    }
+    if (opened)
+        close_code(r, r->range);
+}
+
+bool patch_is_allowed(const struct region *r) {
+    return r && (r->protection & PROT_EXEC) &&
+           (r->flags & ~REGION_REWRITTEN) == REGION_FILE;
+}
+
+bool patch_jump(const struct region *r, u64 address, const struct site *s, u64 target) {
+    u8 code[UINT8_MAX] = {JMP_REL32};
+    i32 distance = target - (address + JUMP_SIZE);
+    memcpy(code + 1, &distance, sizeof distance);
+    memset(code + JUMP_SIZE, INT3, sizeof code - JUMP_SIZE);
+    struct range pages = pages_of(address, s->covers);
+    if (!open_code(r, pages))
+        return false;
+    guest_set(address, code, s->covers);
+    close_code(r, pages);
+    return true;
+}
+
+static bool is_hot(u64 address) {
+    static u8 traps[4096];
+    u8 *count = &traps[(address ^ address >> 12) % COUNT(traps)];
+    *count = (*count + 1) % TRAPS_BEFORE_PATCH;
+    return *count == 0;
+}
+
+void patch_call_site(u64 address) {
+    if (!is_hot(address))
+        return;
+    const struct region *r = region_at(address);
+    const struct site *s = patch_site_at(address);
+    if (!patch_is_allowed(r) || !s || s->kind != SITE_SYSCALL || address - s->back < r->range.start)
+        return;
+    // A path that branches past the jump keeps trapping. No detour starts with a jump of its own.
+    u64 jump = address - s->back;
+    u8 first;
+    if (!guest_read(&first, jump, 1) || first == JMP_REL32)
+        return;
+
+    struct trampoline t;
+    if (!trampoline_begin(&t, jump))
+        return;
+    trampoline_relocate(&t, s, jump);
+    trampoline_emit_relative(&t, LEA_RCX, address + s->length);
+    trampoline_emit_gate(&t, call_gate);
+    if (trampoline_finish(&t))
+        patch_jump(r, jump, s, t.address);
+}

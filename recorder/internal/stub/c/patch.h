@@ -1,0 +1,22 @@
+// Changes to a guest's code, as the supervisor's plan for each file lays them out.
+#pragma once
+
+#include "regions.h"
+
+#define JUMP_SIZE 5
+
+// Replaces cpuid, rdtsc and their like with ud2, if r is code in which that is still to do.
+void patch_instructions(struct region *r);
+// Gives the syscall instruction at this address its detour, once it has trapped often enough.
+void patch_call_site(u64 address);
+
+// Returns the site that starts at address, or NULL.
+const struct site *patch_site_at(u64 address);
+// Whether a thread must not rest at address: it is in a trampoline, or a detour may overwrite it.
+bool patch_is_sensitive(u64 address);
+// Whether any of these bytes belong to a site or its detour.
+bool patch_overlaps_site(const struct region *r, struct range bytes);
+
+bool patch_is_allowed(const struct region *r);
+// Overwrites the instructions that the site covers, from `address`, with a jump to `target`.
+bool patch_jump(const struct region *r, u64 address, const struct site *s, u64 target);

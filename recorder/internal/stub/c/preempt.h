@@ -1,0 +1,19 @@
+// What is done about a thread that makes no event while another thread, or a signal, waits.
+//
+// Each thread has a timer on its own CPU time, so nothing ticks while the guest is idle. A stall
+// first gets counting probes (probe.h), which make events of their own from then on. A stall that
+// lasts is ended by force: the thread's registers and all memory that it could have written are
+// logged, and a replay jumps over the stretch.
+#pragma once
+
+#include <ucontext.h>
+
+#include "thread.h"
+
+// The value with which the timer's SIGTICK comes.
+#define TIMER_TICK 0x5469636b
+
+void preempt_start_timer(struct thread *t);
+void preempt_tick(struct thread *t, const ucontext_t *context, bool in_guest);
+// Logs the state that t has reached, as an event that a replay does not run up to.
+void preempt_log_jump(struct thread *t);

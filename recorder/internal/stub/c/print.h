@@ -1,0 +1,11 @@
+// Writes to the recorded command's stdout and stderr, which a replay makes again. One lock, for all
+// processes, keeps them in the order in which they are numbered.
+#pragma once
+
+#include "call.h"
+
+// These enclose any call, and set its stream and order.
+void print_begin(struct call *c);
+void print_end(struct call *c, long result);
+// Lets a write that is under way finish, before its thread is ended by exit or exec.
+void print_settle(struct thread *t);

@@ -1,0 +1,160 @@
+#include "probe.h"
+
+#include "guest.h"
+#include "island.h"
+#include "link.h"
+#include "patch.h"
+
+#define MAX_PROBES 256
+#define MAX_WAITING 4 // a few samples of each stall find its hottest code
+#define MAX_RESTING_PLACES 256
+
+// A probe's quota of passes is adjusted until it runs out about this often.
+#define TARGET_TICKS (6UL << 20)
+#define LEAST_QUOTA 64
+#define MOST_QUOTA (4UL << 20)
+
+// In an island's data. The guest uses the first two words, and can harm only itself with the rest.
+struct probe {
+    u64 saved_rcx, count;
+    u64 address, quota, refilled;
+};
+_Static_assert(sizeof(struct probe) <= TRAMPOLINE_DATA_SIZE, "a probe's state");
+
+u32 probes_waiting;
+
+static struct candidate {
+    u64 address;
+    struct site site;
+} waiting[MAX_WAITING];
+static struct range planted[MAX_PROBES];
+static u32 planted_count;
+static u64 resting_places[MAX_RESTING_PLACES];
+static u32 resting_count;
+
+static struct range bytes_of(const struct candidate *c) {
+    return (struct range){c->address, c->address + c->site.covers};
+}
+
+// The length of a probe's site is that of its first instruction.
+static bool splits(const struct candidate *c, u64 address) {
+    return address >= c->address + c->site.length && address < bytes_of(c).end;
+}
+
+bool probes_cover(u64 address) {
+    for (u32 i = 0; i < probes_waiting; i++)
+        if (splits(&waiting[i], address))
+            return true;
+    return false;
+}
+
+void probes_avoid(u64 address) {
+    for (u32 i = 0; i < min(resting_count, MAX_RESTING_PLACES); i++)
+        if (resting_places[i] == address)
+            return;
+    if (!patch_is_allowed(region_at(address)))
+        return;
+    if (resting_count < MAX_RESTING_PLACES)
+        resting_places[resting_count] = address;
+    resting_count++;
+}
+
+static bool is_safe(const struct region *r, const struct candidate *c) {
+    struct range bytes = bytes_of(c);
+    if (bytes.start < r->range.start || bytes.end > r->range.end || c->site.covers < JUMP_SIZE ||
+        patch_overlaps_site(r, bytes))
+        return false;
+    for (u32 i = 0; i < planted_count; i++)
+        if (!is_empty(intersect(bytes, planted[i])))
+            return false;
+    if (resting_count > MAX_RESTING_PLACES)
+        return c->site.length == c->site.covers;
+    for (u32 i = 0; i < resting_count; i++)
+        if (splits(c, resting_places[i]))
+            return false;
+    return true;
+}
+
+static bool is_waiting(const struct candidate *c) {
+    for (u32 i = 0; i < probes_waiting; i++)
+        if (!is_empty(intersect(bytes_of(c), bytes_of(&waiting[i]))))
+            return true;
+    return false;
+}
+
+void probes_consider(u64 address, u64 sightings) {
+    const struct region *r = region_at(address);
+    if (sightings >= MAX_WAITING || probes_waiting == MAX_WAITING ||
+        planted_count + probes_waiting == MAX_PROBES || !patch_is_allowed(r))
+        return;
+    struct request request = {.kind = REQUEST_PROBE, .offset = region_offset(r, address)};
+    struct reply reply;
+    memcpy(request.digest, r->digest, sizeof request.digest);
+    link_ask(&request, NO_FD, &reply, NULL);
+    // A choice that is planted already has not helped, so the next, dearer one gets its chance.
+    for (u32 i = 0; i < min(reply.probes, MAX_PROBE_CHOICES); i++) {
+        struct candidate c = {region_address(r, reply.probe[i].offset), reply.probe[i]};
+        if (is_waiting(&c))
+            return;
+        if (is_safe(r, &c)) {
+            waiting[probes_waiting++] = c;
+            return;
+        }
+    }
+}
+
+// No instruction here changes the flags, and none uses the guest's stack.
+static void assemble(struct trampoline *t, const struct candidate *c, struct probe *p) {
+    static const u8 jump_if_rcx_zero[] = {0xe3, 0}, decrement_rcx[] = {0x48, 0x8d, 0x49, 0xff};
+    trampoline_emit_relative(t, STORE_RCX, (u64)&p->saved_rcx);
+    trampoline_emit_relative(t, LOAD_RCX, (u64)&p->count);
+    trampoline_emit(t, jump_if_rcx_zero, sizeof jump_if_rcx_zero);
+    u32 after_branch = t->size;
+    trampoline_emit(t, decrement_rcx, sizeof decrement_rcx);
+    trampoline_emit_relative(t, STORE_RCX, (u64)&p->count);
+    trampoline_emit_relative(t, LOAD_RCX, (u64)&p->saved_rcx);
+    trampoline_relocate(t, &c->site, c->address);
+    trampoline_emit_relative(t, JUMP, bytes_of(c).end);
+    t->code[after_branch - 1] = t->size - after_branch;
+    trampoline_emit_relative(t, LEA_RCX, (u64)p);
+    trampoline_emit_gate(t, probe_gate);
+}
+
+static void plant(const struct candidate *c) {
+    const struct region *r = region_at(c->address);
+    struct trampoline t;
+    if (!patch_is_allowed(r) || !trampoline_begin(&t, c->address))
+        return;
+    struct probe *p = (struct probe *)trampoline_data(&t);
+    if (!p)
+        return;
+    *p = (struct probe){.address = c->address, .quota = LEAST_QUOTA};
+    assemble(&t, c, p);
+    if (trampoline_finish(&t) && patch_jump(r, c->address, &c->site, t.address))
+        planted[planted_count++] = bytes_of(c);
+}
+
+void probes_plant(void) {
+    for (u32 i = 0; i < probes_waiting; i++)
+        plant(&waiting[i]);
+    probes_waiting = 0;
+}
+
+void on_probe(struct thread *t) {
+    struct probe *p = (struct probe *)t->regs[RCX];
+    u64 now = ticks(), elapsed = now - p->refilled;
+    log_event(RECORD_PROBE, 0, register_digest(t), p->address);
+    // A long time may only mean that the loop was not running, so the quota falls gently.
+    if (elapsed < TARGET_TICKS / 2)
+        p->quota = min(2 * p->quota, MOST_QUOTA);
+    else if (elapsed > TARGET_TICKS)
+        p->quota = max(p->quota / 2, LEAST_QUOTA);
+    p->count = p->quota;
+    p->refilled = now;
+    log_write((u64)&p->count, sizeof p->count);
+    // The thread goes on from the guest's own address, which a signal handler can make sense of.
+    t->regs[RCX] = p->saved_rcx;
+    t->regs[RIP] = p->address;
+    log_registers(t, REGISTER(RCX) | REGISTER(RIP));
+    resume(t, now);
+}

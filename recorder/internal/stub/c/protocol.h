@@ -1,0 +1,237 @@
+// What the stub and the supervisor exchange. It is private to one build and free to change; the Go
+// side is generated from this file.
+//
+// All processes of a recording share one memory file: a struct tree, then the plans of executable
+// files, then a ring for each process. No descriptor stays open in a guest. When the stub has to
+// pass one or get one, it connects to the supervisor's socket for that moment.
+#pragma once
+
+#include <stdint.h>
+
+enum {
+    MAX_SLOTS = 1024, // processes that are alive, or whose rings are not yet drained
+    MAX_CPUID_MASKS = 16,
+    MAX_STREAM_FDS = 64,
+    MAX_DETOUR_CODE = 48,
+    MAX_PROBE_CHOICES = 2,
+    XSAVE_SIZE = 2688,
+
+    PLANS_OFFSET = 64 << 10,
+    RINGS_OFFSET = 32 << 20,
+    RING_HEADER_SIZE = 4096,
+    RING_DATA_SIZE = 2 << 20,
+    RING_STRIDE = RING_HEADER_SIZE + RING_DATA_SIZE,
+    MAX_RECORD_DATA = 64 << 10,
+};
+
+// The last variable in a new stub's environment: "TREE_FD,SLOT,PROGRAM_FD,PATH". Where PROGRAM_FD
+// is empty, the stub opens PATH itself.
+#define LAUNCH_VARIABLE "REPRISE_LAUNCH="
+
+enum slot_state { SLOT_FREE, SLOT_CLAIMED, SLOT_IN_USE, SLOT_ABANDONED };
+
+// A stub claims the slot of a process that it is about to start. Only the supervisor frees one.
+struct slot {
+    uint32_t state, log, pid;
+};
+
+struct cpuid_mask {
+    uint32_t leaf, subleaf, reg, keep;
+};
+
+struct tree {
+    uint32_t doorbell;  // the futex on which the supervisor sleeps
+    uint32_t idle;      // it sleeps with no timeout, so the next record must ring
+    uint32_t heartbeat; // moves while it works
+    uint32_t closed;    // the recording is over
+    uint8_t secret[16]; // admits a request
+    uint8_t address[32]; // of its socket, in the abstract namespace
+    uint32_t cpu; // the one that guests are shown
+    uint32_t masks;
+    uint32_t logs; // how many are numbered
+    uint32_t planned; // bytes of plans
+    struct cpuid_mask mask[MAX_CPUID_MASKS];
+
+    uint64_t order;    // numbers new processes, and writes to stdout and stderr
+    uint32_t printing; // a lock that is held around such a write
+    uint32_t lease;    // the log of the process whose turn it is at shared memory, or 0
+    uint32_t wanted;   // another process waits for the lease
+    uint32_t leases;   // how often it was taken
+    uint32_t renewals; // moves while its holder runs
+    uint32_t processes;
+    struct slot slot[MAX_SLOTS];
+};
+
+// A descriptor that leads to the recorded command's stdout (1) or stderr (2).
+struct stream_fd {
+    uint32_t fd, stream;
+};
+
+struct ring {
+    uint64_t head; // bytes ever written
+    uint32_t left; // a gap_reason, while the process tries an exec that is not recorded
+    uint32_t error; // the errno for which the first program did not start
+    uint32_t streams;
+    uint32_t unused[11];
+    // The supervisor writes this cache line.
+    uint64_t tail;     // bytes ever read
+    uint32_t drained;  // the futex on which a stub waits for room
+    uint32_t keyframe; // one is wanted
+    uint32_t spare[12];
+    struct stream_fd stream[MAX_STREAM_FDS]; // for the next program
+};
+
+// An event's record opens it, and the effects that follow belong to it. RECORD_EXIT comes after the
+// effects of its call.
+enum record_type {
+    RECORD_SKIP,   // fills the end of the ring
+    RECORD_THREAD, // struct record_event: number is the thread of the records that follow
+    RECORD_ENTER,  // struct record_enter
+    RECORD_EXIT,   // struct record_exit
+    RECORD_CLOCK,  // struct record_clock
+    RECORD_START,  // struct record_start, then the program's path
+
+    // struct record_event
+    RECORD_FORKED,       // number: pid
+    RECORD_THREAD_START, //
+    RECORD_THREAD_END,   //
+    RECORD_INSTRUCTION,  // number: a site_kind
+    RECORD_FAULT,        // number: signal
+    RECORD_SIGNAL,       // number: signal
+    RECORD_PREEMPT,      //
+    RECORD_PROBE,        //
+    RECORD_CHILD,        // number: log, or 0 if it is not recorded; address: order
+    RECORD_GAP,          // number: a gap_reason; address: its detail
+    RECORD_KEYFRAME,     // number: the log that gets the records up to RECORD_KEYFRAME_END
+    RECORD_KEYFRAME_END, //
+
+    // struct record_effect, then data
+    RECORD_WRITE,
+    RECORD_PAGES,      // a write of whole pages, which have often been seen before
+    RECORD_REGISTERS,  // value: a mask
+    RECORD_VECTORS,    // data: an xsave area
+    RECORD_MAP,        // value: protection
+    RECORD_MAP_FILE,   // data: digest
+    RECORD_MAP_SHARED, // data: a name
+    RECORD_UNMAP,
+    RECORD_PROTECT,
+    RECORD_REMAP, // offset: new address; value: new size
+    RECORD_DISCARD,
+    RECORD_SENT,       // value: digest
+    RECORD_WILL_PRINT, // stands in for the print if the process dies in the call
+    RECORD_PRINT, // value: stream; offset: order, as for the two below and the one above
+    RECORD_PRINT_DATA,
+    RECORD_PRINT_LOST, // size bytes reached the stream without passing through memory
+    RECORD_SAW,
+};
+
+// Every record starts at a multiple of 8 bytes.
+struct record {
+    uint32_t type;
+    uint32_t size; // with this header, without padding
+};
+
+struct record_enter {
+    struct record header;
+    uint64_t ticks;
+    uint32_t digest, number;
+    uint64_t args[6];
+};
+
+struct record_exit {
+    struct record header;
+    uint64_t ticks;
+    int64_t result;
+    uint64_t waited; // ticks, for the turn
+};
+
+// A whole clock_gettime that succeeded.
+struct record_clock {
+    struct record header;
+    uint64_t ticks;
+    uint32_t digest;
+    int32_t clock;
+    uint64_t address;
+    uint8_t time[16];
+};
+
+struct record_start {
+    struct record header;
+    uint64_t ticks, pid, gate, probe, reserved, size;
+};
+
+struct record_event {
+    struct record header;
+    uint64_t ticks;
+    uint32_t digest, number;
+    uint64_t address;
+};
+
+struct record_effect {
+    struct record header;
+    uint64_t address, size, offset, value;
+};
+
+enum gap_reason {
+    GAP_NONE,
+    GAP_RING_FULL,
+    GAP_NO_ANSWER,
+    GAP_PARENT, // the process was forked during a gap
+    GAP_CALL,   // detail: the call's number, and above 32 bits its selecting argument
+    GAP_FOREIGN_CALL,
+    GAP_UNREADABLE_FILE,
+    GAP_LARGE_FILE,
+    GAP_DEVICE_MAPPING,
+    GAP_CANNOT_PATCH,
+    GAP_NO_MEMORY,
+    GAP_NO_PROC,
+    GAP_TOO_MANY_MAPPINGS,
+    GAP_LARGE_SHARING,
+    GAP_LEASE_LOST,
+    GAP_SHARED_ADDRESS_SPACE,
+    GAP_PRIVILEGED_PROGRAM,
+    GAP_FOREIGN_PROGRAM,
+};
+
+// The kinds up to SITE_XGETBV are those of package sites.
+enum site_kind {
+    SITE_SYSCALL = 1,
+    SITE_CPUID,
+    SITE_RDTSC,
+    SITE_RDTSCP,
+    SITE_RDRAND,
+    SITE_RDSEED,
+    SITE_RDPID,
+    SITE_XGETBV,
+};
+
+// An instruction to rewrite. A file's plan is an array of these, sorted by offset.
+struct site {
+    uint64_t fixups; // bit i: code[i] starts a rel32 that is relative to the jump's address
+    uint32_t offset;
+    uint8_t kind, length, reg, width;
+    uint8_t back, covers, size; // where the jump goes, what it overwrites, how long code is
+    uint8_t unused[5];
+    uint8_t code[MAX_DETOUR_CODE];
+};
+
+enum request_kind {
+    REQUEST_FILE,   // store the file whose descriptor comes along, and plan it
+    REQUEST_LAUNCH, // send the descriptors of the stub's image and of the tree
+    REQUEST_PROBE,  // plan a probe for the loop around `offset` in the file with `digest`
+};
+
+struct request {
+    uint8_t secret[16];
+    uint32_t kind, offset;
+    uint8_t digest[32];
+};
+
+struct reply {
+    uint32_t refusal; // a gap_reason
+    uint32_t plan;    // offset in the tree's file
+    uint32_t sites;
+    uint32_t probes;
+    uint8_t digest[32];
+    struct site probe[MAX_PROBE_CHOICES]; // the cheapest first
+};

@@ -1,0 +1,138 @@
+#include "ring.h"
+
+#include <linux/futex.h>
+
+#include "arena.h"
+
+#define MAX_QUIET_STEPS 100 // a second without a sign of life
+#define MAX_STEPS 6000      // a minute, however busy it is
+#define KEPT_FOR_FINAL 1024
+
+struct tree *tree;
+struct ring *ring;
+int own_slot;
+
+static struct ring detached;
+static u8 *data;
+static u64 head;  // after the reserved record
+static u64 limit; // a record that ends before this needs no look at the supervisor's progress
+
+static u64 slot_offset(int slot) { return RINGS_OFFSET + (u64)slot * RING_STRIDE; }
+
+static void use(struct ring *mapped, int slot) {
+    ring = mapped ? mapped : &detached;
+    own_slot = mapped ? slot : NO_SLOT;
+    data = (u8 *)mapped + RING_HEADER_SIZE;
+    head = limit = ring->head;
+}
+
+bool ring_attach(int tree_fd, int slot) {
+    tree = arena_map_shared(tree_fd, 0, RINGS_OFFSET);
+    use(arena_map_shared(tree_fd, slot_offset(slot), RING_STRIDE), slot);
+    return tree && own_slot != NO_SLOT;
+}
+
+void ring_switch(int slot) {
+    if (own_slot != NO_SLOT)
+        arena_unmap(ring);
+    use(slot == NO_SLOT ? NULL : arena_map_alias(tree, slot_offset(slot), RING_STRIDE), slot);
+}
+
+void ring_doorbell(void) {
+    store(&tree->idle, false);
+    increment(&tree->doorbell);
+    sys(futex, &tree->doorbell, FUTEX_WAKE, 1);
+}
+
+int slot_claim(void) {
+    for (int i = 0; i < MAX_SLOTS && !load(&tree->closed); i++) {
+        struct slot *s = &tree->slot[i];
+        if (load(&s->state) != SLOT_FREE || !replace(&s->state, SLOT_FREE, SLOT_CLAIMED))
+            continue;
+        s->pid = 0;
+        s->log = increment(&tree->logs);
+        increment(&tree->processes);
+        store(&s->state, SLOT_IN_USE);
+        return i;
+    }
+    return NO_SLOT;
+}
+
+void slot_assign(int slot, u32 pid) {
+    if (slot == NO_SLOT)
+        return;
+    store(&tree->slot[slot].pid, pid);
+    ring_doorbell();
+}
+
+void slot_abandon(int slot) {
+    if (slot == NO_SLOT)
+        return;
+    store(&tree->slot[slot].state, SLOT_ABANDONED);
+    ring_doorbell();
+}
+
+struct ring *slot_map_header(int slot) {
+    return arena_map_alias(tree, slot_offset(slot), RING_HEADER_SIZE);
+}
+
+bool patience_lasts(struct patience *p) {
+    u32 heartbeat = load(&tree->heartbeat);
+    p->quiet_steps = heartbeat == p->heartbeat ? p->quiet_steps + 1 : 0;
+    p->heartbeat = heartbeat;
+    return p->quiet_steps <= MAX_QUIET_STEPS && ++p->steps <= MAX_STEPS && !load(&tree->closed);
+}
+
+static u64 room(void) { return RING_DATA_SIZE - (head - load(&ring->tail)); }
+
+bool ring_has_room(void) { return own_slot != NO_SLOT && room() >= RING_DATA_SIZE / 2; }
+
+static bool await_room(u64 size) {
+    for (struct patience p = {0};;) {
+        u32 drained = load(&ring->drained);
+        if (room() >= size)
+            return true;
+        if (!patience_lasts(&p))
+            return false;
+        ring_doorbell();
+        struct timespec step = duration(PATIENCE_STEP);
+        sys(futex, &ring->drained, FUTEX_WAIT, drained, &step);
+    }
+}
+
+// Makes `size` contiguous bytes free at head, and sets limit for the records after them.
+static bool make_room(u64 size, bool final) {
+    u64 to_end = RING_DATA_SIZE - head % RING_DATA_SIZE;
+    u64 skipped = size > to_end ? to_end : 0;
+    if (own_slot == NO_SLOT)
+        return false;
+    if (final ? room() < skipped + size : !await_room(skipped + size + KEPT_FOR_FINAL))
+        return false;
+    if (skipped) {
+        *(struct record *)&data[head % RING_DATA_SIZE] = (struct record){RECORD_SKIP, skipped};
+        store(&ring->head, head += skipped);
+    }
+    // The supervisor comes by itself from time to time; a fast writer calls it early.
+    if (room() <= RING_DATA_SIZE / 2)
+        ring_doorbell();
+    u64 usable = room() - min(room(), KEPT_FOR_FINAL);
+    limit = min(head + usable, align_down(head, RING_DATA_SIZE / 8) + RING_DATA_SIZE / 8);
+    return true;
+}
+
+void *ring_reserve(enum record_type type, u32 size, bool final) {
+    u64 padded = align_up(size, 8);
+    head = ring->head; // drops a record that was reserved and not committed
+    if (unlikely(head + padded > limit) && !make_room(padded, final))
+        return NULL;
+    struct record *r = (struct record *)&data[head % RING_DATA_SIZE];
+    *r = (struct record){type, size};
+    head += padded;
+    return r;
+}
+
+void ring_commit(void) {
+    store(&ring->head, head);
+    if (unlikely(load(&tree->idle)))
+        ring_doorbell();
+}

@@ -1,0 +1,199 @@
+#include "turn.h"
+
+#include <linux/futex.h>
+
+#include "log.h"
+#include "sharing.h"
+
+#define SLICE_TICKS (4UL << 20) // one or two milliseconds
+
+// A thread that is woken this often from one futex with nothing to show for it is losing a race
+// for a lock, which the waker takes again before its turn ends.
+#define STARVING_ROUNDS 3
+
+struct list {
+    struct thread *first, *last;
+};
+
+static u32 lock_word; // 0: free, 1: held, 2: held and waited for
+static struct thread *holder;
+static struct list line, parked;
+static u64 slice_end; // for the holder
+
+static void lock(void) {
+    if (likely(replace(&lock_word, 0, 1)))
+        return;
+    while (exchange(&lock_word, 2) != 0)
+        sys(futex, &lock_word, FUTEX_WAIT_PRIVATE, 2);
+}
+
+static void unlock(void) {
+    if (unlikely(exchange(&lock_word, 0) == 2))
+        sys(futex, &lock_word, FUTEX_WAKE_PRIVATE, 1);
+}
+
+static void append(struct list *list, struct thread *t) {
+    t->next_in_line = NULL;
+    store(list->first ? &list->last->next_in_line : &list->first, t);
+    list->last = t;
+}
+
+static void remove(struct list *list, struct thread *t) {
+    struct thread **link = &list->first, *previous = NULL;
+    for (; *link && *link != t; link = &previous->next_in_line)
+        previous = *link;
+    if (!*link)
+        return;
+    store(link, t->next_in_line);
+    if (list->last == t)
+        list->last = previous;
+}
+
+static void join_line(struct thread *t) {
+    t->in_line_since = ticks();
+    append(&line, t);
+}
+
+void turn_init(struct thread *t) {
+    lock_word = 0;
+    line = parked = (struct list){0};
+    holder = t;
+}
+
+// Hands the turn to the first in line, and unlocks.
+static void pass_on(void) {
+    struct thread *next = holder = line.first;
+    if (next) {
+        store(&line.first, next->next_in_line);
+        store(&next->granted, true);
+    }
+    unlock();
+    if (next)
+        sys(futex, &next->granted, FUTEX_WAKE_PRIVATE, 1);
+}
+
+static void begin_turn(struct thread *t) {
+    log_thread(t);
+    sharing_acquire();
+    u64 now = ticks();
+    t->waited = t->in_line_since ? now - t->in_line_since : 0;
+    t->in_line_since = 0;
+    slice_end = now + SLICE_TICKS;
+}
+
+void turn_await(struct thread *t) {
+    while (!load(&t->granted))
+        sys(futex, &t->granted, FUTEX_WAIT_PRIVATE, false);
+    t->granted = false;
+    begin_turn(t);
+}
+
+// Takes the turn or waits in line for it, and unlocks.
+static void take(struct thread *t) {
+    if (holder) {
+        join_line(t);
+        unlock();
+        turn_await(t);
+    } else {
+        holder = t;
+        unlock();
+        begin_turn(t);
+    }
+}
+
+void turn_release(struct thread *t) {
+    t->contended_rounds = 0;
+    sharing_release();
+    lock();
+    pass_on();
+}
+
+void turn_acquire(struct thread *t) {
+    lock();
+    take(t);
+}
+
+void turn_yield(struct thread *t) {
+    if (!turn_is_wanted())
+        return;
+    turn_release(t);
+    turn_acquire(t);
+}
+
+bool turn_is_shared(void) { return thread_count > 1 || sharing_is_active(); }
+
+bool turn_is_wanted(void) { return load(&line.first) || sharing_is_wanted(); }
+
+bool turn_is_over(u64 now) { return now > slice_end && turn_is_wanted(); }
+
+void turn_cut_short(void) { slice_end = 0; }
+
+void turn_enqueue(struct thread *t) {
+    lock();
+    join_line(t);
+    unlock();
+}
+
+void turn_lend(struct thread *child) {
+    lock();
+    holder = child;
+    unlock();
+}
+
+void turn_reclaim(struct thread *parent, struct thread *child) {
+    lock();
+    remove(&line, child);
+    remove(&parked, child);
+    if (holder == child)
+        holder = NULL;
+    take(parent);
+}
+
+void turn_park(struct thread *t, u64 futex, u32 bits) {
+    t->contended_rounds = futex == t->contended_futex ? t->contended_rounds + 1 : 0;
+    t->contended_futex = futex;
+    sharing_release();
+    lock();
+    t->futex = futex;
+    t->futex_bits = bits;
+    append(&parked, t);
+    pass_on();
+}
+
+bool turn_unpark(struct thread *t) {
+    lock();
+    if (!t->futex) {
+        unlock();
+        turn_await(t);
+        return true;
+    }
+    t->futex = t->contended_futex = 0;
+    remove(&parked, t);
+    take(t);
+    return false;
+}
+
+u32 turn_wake(u64 futex, u32 bits, u32 count, u32 requeue, u64 target) {
+    u32 woken = 0, moved = 0;
+    lock();
+    for (struct thread *t = parked.first, *next; t && (woken < count || moved < requeue); t = next) {
+        next = t->next_in_line;
+        if (t->futex != futex || !(t->futex_bits & bits))
+            continue;
+        if (woken == count) {
+            t->futex = target;
+            moved++;
+            continue;
+        }
+        t->futex = 0;
+        remove(&parked, t);
+        join_line(t);
+        woken++;
+        if (t->contended_rounds >= STARVING_ROUNDS) {
+            t->contended_rounds = 0;
+            turn_cut_short();
+        }
+    }
+    unlock();
+    return woken + moved;
+}

@@ -1,0 +1,115 @@
+//go:build ignore
+
+// The declarations of c/protocol.h that the supervisor uses. go generate translates them.
+
+package stub
+
+// #include "protocol.h"
+import "C"
+
+type (
+	Slot         C.struct_slot
+	CPUIDMask    C.struct_cpuid_mask
+	Tree         C.struct_tree
+	StreamFD     C.struct_stream_fd
+	Ring         C.struct_ring
+	Record       C.struct_record
+	EnterRecord  C.struct_record_enter
+	ExitRecord   C.struct_record_exit
+	ClockRecord  C.struct_record_clock
+	StartRecord  C.struct_record_start
+	EventRecord  C.struct_record_event
+	EffectRecord C.struct_record_effect
+	Site         C.struct_site
+	Request      C.struct_request
+	Reply        C.struct_reply
+)
+
+const LaunchVariable = C.LAUNCH_VARIABLE
+
+const (
+	MaxSlots        = C.MAX_SLOTS
+	MaxCPUIDMasks   = C.MAX_CPUID_MASKS
+	MaxStreamFDs    = C.MAX_STREAM_FDS
+	MaxDetourCode   = C.MAX_DETOUR_CODE
+	MaxProbeChoices = C.MAX_PROBE_CHOICES
+	XSaveSize       = C.XSAVE_SIZE
+	PlansOffset     = C.PLANS_OFFSET
+	RingsOffset     = C.RINGS_OFFSET
+	RingHeaderSize  = C.RING_HEADER_SIZE
+	RingDataSize    = C.RING_DATA_SIZE
+	RingStride      = C.RING_STRIDE
+	MaxRecordData   = C.MAX_RECORD_DATA
+)
+
+const (
+	SlotFree      = C.SLOT_FREE
+	SlotClaimed   = C.SLOT_CLAIMED
+	SlotInUse     = C.SLOT_IN_USE
+	SlotAbandoned = C.SLOT_ABANDONED
+)
+
+const (
+	RecordSkip        = C.RECORD_SKIP
+	RecordThread      = C.RECORD_THREAD
+	RecordEnter       = C.RECORD_ENTER
+	RecordExit        = C.RECORD_EXIT
+	RecordClock       = C.RECORD_CLOCK
+	RecordStart       = C.RECORD_START
+	RecordForked      = C.RECORD_FORKED
+	RecordThreadStart = C.RECORD_THREAD_START
+	RecordThreadEnd   = C.RECORD_THREAD_END
+	RecordInstruction = C.RECORD_INSTRUCTION
+	RecordFault       = C.RECORD_FAULT
+	RecordSignal      = C.RECORD_SIGNAL
+	RecordPreempt     = C.RECORD_PREEMPT
+	RecordProbe       = C.RECORD_PROBE
+	RecordChild       = C.RECORD_CHILD
+	RecordGap         = C.RECORD_GAP
+	RecordKeyframe    = C.RECORD_KEYFRAME
+	RecordKeyframeEnd = C.RECORD_KEYFRAME_END
+	RecordWrite       = C.RECORD_WRITE
+	RecordPages       = C.RECORD_PAGES
+	RecordRegisters   = C.RECORD_REGISTERS
+	RecordVectors     = C.RECORD_VECTORS
+	RecordMap         = C.RECORD_MAP
+	RecordMapFile     = C.RECORD_MAP_FILE
+	RecordMapShared   = C.RECORD_MAP_SHARED
+	RecordUnmap       = C.RECORD_UNMAP
+	RecordProtect     = C.RECORD_PROTECT
+	RecordRemap       = C.RECORD_REMAP
+	RecordDiscard     = C.RECORD_DISCARD
+	RecordSent        = C.RECORD_SENT
+	RecordWillPrint   = C.RECORD_WILL_PRINT
+	RecordPrint       = C.RECORD_PRINT
+	RecordPrintData   = C.RECORD_PRINT_DATA
+	RecordPrintLost   = C.RECORD_PRINT_LOST
+	RecordSaw         = C.RECORD_SAW
+)
+
+const (
+	GapNone               = C.GAP_NONE
+	GapRingFull           = C.GAP_RING_FULL
+	GapNoAnswer           = C.GAP_NO_ANSWER
+	GapParent             = C.GAP_PARENT
+	GapCall               = C.GAP_CALL
+	GapForeignCall        = C.GAP_FOREIGN_CALL
+	GapUnreadableFile     = C.GAP_UNREADABLE_FILE
+	GapLargeFile          = C.GAP_LARGE_FILE
+	GapDeviceMapping      = C.GAP_DEVICE_MAPPING
+	GapCannotPatch        = C.GAP_CANNOT_PATCH
+	GapNoMemory           = C.GAP_NO_MEMORY
+	GapNoProc             = C.GAP_NO_PROC
+	GapTooManyMappings    = C.GAP_TOO_MANY_MAPPINGS
+	GapLargeSharing       = C.GAP_LARGE_SHARING
+	GapLeaseLost          = C.GAP_LEASE_LOST
+	GapSharedAddressSpace = C.GAP_SHARED_ADDRESS_SPACE
+	GapPrivilegedProgram  = C.GAP_PRIVILEGED_PROGRAM
+	GapForeignProgram     = C.GAP_FOREIGN_PROGRAM
+)
+
+const (
+	RequestFile   = C.REQUEST_FILE
+	RequestLaunch = C.REQUEST_LAUNCH
+	RequestProbe  = C.REQUEST_PROBE
+)

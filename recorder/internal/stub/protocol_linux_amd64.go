@@ -1,0 +1,218 @@
+// Code generated from protocol_defs.go. DO NOT EDIT.
+
+package stub
+
+type (
+	Slot struct {
+		State uint32
+		Log   uint32
+		Pid   uint32
+	}
+	CPUIDMask struct {
+		Leaf    uint32
+		Subleaf uint32
+		Reg     uint32
+		Keep    uint32
+	}
+	Tree struct {
+		Doorbell  uint32
+		Idle      uint32
+		Heartbeat uint32
+		Closed    uint32
+		Secret    [16]uint8
+		Address   [32]uint8
+		Cpu       uint32
+		Masks     uint32
+		Logs      uint32
+		Planned   uint32
+		Mask      [16]CPUIDMask
+		Order     uint64
+		Printing  uint32
+		Lease     uint32
+		Wanted    uint32
+		Leases    uint32
+		Renewals  uint32
+		Processes uint32
+		Slot      [1024]Slot
+	}
+	StreamFD struct {
+		Fd     uint32
+		Stream uint32
+	}
+	Ring struct {
+		Head     uint64
+		Left     uint32
+		Error    uint32
+		Streams  uint32
+		Unused   [11]uint32
+		Tail     uint64
+		Drained  uint32
+		Keyframe uint32
+		Spare    [12]uint32
+		Stream   [64]StreamFD
+	}
+	Record struct {
+		Type uint32
+		Size uint32
+	}
+	EnterRecord struct {
+		Header Record
+		Ticks  uint64
+		Digest uint32
+		Number uint32
+		Args   [6]uint64
+	}
+	ExitRecord struct {
+		Header Record
+		Ticks  uint64
+		Result int64
+		Waited uint64
+	}
+	ClockRecord struct {
+		Header  Record
+		Ticks   uint64
+		Digest  uint32
+		Clock   int32
+		Address uint64
+		Time    [16]uint8
+	}
+	StartRecord struct {
+		Header   Record
+		Ticks    uint64
+		Pid      uint64
+		Gate     uint64
+		Probe    uint64
+		Reserved uint64
+		Size     uint64
+	}
+	EventRecord struct {
+		Header  Record
+		Ticks   uint64
+		Digest  uint32
+		Number  uint32
+		Address uint64
+	}
+	EffectRecord struct {
+		Header  Record
+		Address uint64
+		Size    uint64
+		Offset  uint64
+		Value   uint64
+	}
+	Site struct {
+		Fixups uint64
+		Offset uint32
+		Kind   uint8
+		Length uint8
+		Reg    uint8
+		Width  uint8
+		Back   uint8
+		Covers uint8
+		Size   uint8
+		Unused [5]uint8
+		Code   [48]uint8
+	}
+	Request struct {
+		Secret [16]uint8
+		Kind   uint32
+		Offset uint32
+		Digest [32]uint8
+	}
+	Reply struct {
+		Refusal uint32
+		Plan    uint32
+		Sites   uint32
+		Probes  uint32
+		Digest  [32]uint8
+		Probe   [2]Site
+	}
+)
+
+const LaunchVariable = "REPRISE_LAUNCH="
+
+const (
+	MaxSlots        = 0x400
+	MaxCPUIDMasks   = 0x10
+	MaxStreamFDs    = 0x40
+	MaxDetourCode   = 0x30
+	MaxProbeChoices = 0x2
+	XSaveSize       = 0xa80
+	PlansOffset     = 0x10000
+	RingsOffset     = 0x2000000
+	RingHeaderSize  = 0x1000
+	RingDataSize    = 0x200000
+	RingStride      = 0x201000
+	MaxRecordData   = 0x10000
+)
+
+const (
+	SlotFree      = 0x0
+	SlotClaimed   = 0x1
+	SlotInUse     = 0x2
+	SlotAbandoned = 0x3
+)
+
+const (
+	RecordSkip        = 0x0
+	RecordThread      = 0x1
+	RecordEnter       = 0x2
+	RecordExit        = 0x3
+	RecordClock       = 0x4
+	RecordStart       = 0x5
+	RecordForked      = 0x6
+	RecordThreadStart = 0x7
+	RecordThreadEnd   = 0x8
+	RecordInstruction = 0x9
+	RecordFault       = 0xa
+	RecordSignal      = 0xb
+	RecordPreempt     = 0xc
+	RecordProbe       = 0xd
+	RecordChild       = 0xe
+	RecordGap         = 0xf
+	RecordKeyframe    = 0x10
+	RecordKeyframeEnd = 0x11
+	RecordWrite       = 0x12
+	RecordPages       = 0x13
+	RecordRegisters   = 0x14
+	RecordVectors     = 0x15
+	RecordMap         = 0x16
+	RecordMapFile     = 0x17
+	RecordMapShared   = 0x18
+	RecordUnmap       = 0x19
+	RecordProtect     = 0x1a
+	RecordRemap       = 0x1b
+	RecordDiscard     = 0x1c
+	RecordSent        = 0x1d
+	RecordWillPrint   = 0x1e
+	RecordPrint       = 0x1f
+	RecordPrintData   = 0x20
+	RecordPrintLost   = 0x21
+	RecordSaw         = 0x22
+)
+
+const (
+	GapNone               = 0x0
+	GapRingFull           = 0x1
+	GapNoAnswer           = 0x2
+	GapParent             = 0x3
+	GapCall               = 0x4
+	GapForeignCall        = 0x5
+	GapUnreadableFile     = 0x6
+	GapLargeFile          = 0x7
+	GapDeviceMapping      = 0x8
+	GapCannotPatch        = 0x9
+	GapNoMemory           = 0xa
+	GapNoProc             = 0xb
+	GapTooManyMappings    = 0xc
+	GapLargeSharing       = 0xd
+	GapLeaseLost          = 0xe
+	GapSharedAddressSpace = 0xf
+	GapPrivilegedProgram  = 0x10
+	GapForeignProgram     = 0x11
+)
+
+const (
+	RequestFile   = 0x0
+	RequestLaunch = 0x1
+	RequestProbe  = 0x2
+)

@@ -1,0 +1,139 @@
+//go:build linux && amd64
+
+package supervisor
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math/bits"
+
+	"github.com/reprise-faas/reprise/internal/cpu"
+	"github.com/reprise-faas/reprise/recorder/internal/stub"
+	"github.com/reprise-faas/reprise/recording"
+)
+
+const (
+	// maxEventSize is where an event is continued in the next, well within the format's limit.
+	maxEventSize = 256 << 10
+	// maxWillPrint is the most buffers that one call can name.
+	maxWillPrint = 1024
+	maxThreads   = 1 << 16
+)
+
+var rangeOps = map[uint32]recording.Op{
+	stub.RecordMap:     recording.Map,
+	stub.RecordUnmap:   recording.Unmap,
+	stub.RecordProtect: recording.Protect,
+	stub.RecordRemap:   recording.Remap,
+	stub.RecordDiscard: recording.Discard,
+}
+
+func (s *scribe) effect(kind uint32, r *stub.EffectRecord, data []byte) error {
+	f := recording.Effect{Addr: r.Address, Size: r.Size, Offset: r.Offset, Value: r.Value}
+	switch kind {
+	case stub.RecordWrite:
+		f.Op, f.Data = recording.Write, data
+	case stub.RecordSaw:
+		f.Op, f.Data = recording.Saw, data
+	case stub.RecordSent:
+		f.Op = recording.Sent
+	case stub.RecordPages:
+		return s.pages(r.Address, data)
+	case stub.RecordRegisters:
+		if r.Value>>recording.NumRegisters != 0 || len(data) != 8*bits.OnesCount64(r.Value) {
+			return errDamaged
+		}
+		f.Op, f.Data = recording.SetRegisters, data
+	case stub.RecordVectors:
+		if len(data) != cpu.XSaveSize {
+			return errDamaged
+		}
+		s.makeRoom()
+		start := len(s.buffer)
+		s.buffer = cpu.AppendVectors(s.buffer, (*[cpu.XSaveSize]byte)(data))
+		f.Op, f.Data = recording.SetVectors, s.buffer[start:]
+	case stub.RecordMapFile:
+		if len(data) != sha256.Size {
+			return errDamaged
+		}
+		f.Op, f.Source, f.Data = recording.Map, recording.Source{Kind: recording.File, Name: string(data)}, s.paths(data)
+	case stub.RecordMapShared:
+		f.Op, f.Source = recording.Map, recording.Source{Kind: recording.Shared, Name: string(data[:min(len(data), 32)])}
+	case stub.RecordWillPrint, stub.RecordPrint, stub.RecordPrintData, stub.RecordPrintLost:
+		return s.print(kind, r, data)
+	default:
+		if f.Op = rangeOps[kind]; f.Op == 0 {
+			return errDamaged
+		}
+	}
+	s.add(f)
+	return nil
+}
+
+// makeRoom leaves an event open that can take another effect.
+func (s *scribe) makeRoom() {
+	if s.event.Kind == 0 || s.size >= maxEventSize || len(s.event.Effects) == recording.MaxEffects {
+		s.begin(recording.Changes, 0)
+	}
+}
+
+func (s *scribe) add(f recording.Effect) {
+	s.makeRoom()
+	s.event.Effects = append(s.event.Effects, f)
+	s.size += len(f.Data)
+}
+
+func (s *scribe) addOrdered(order uint64, f recording.Effect) {
+	if s.event.Order != 0 && s.event.Order != order {
+		s.end()
+	}
+	s.add(f)
+	s.event.Order = order
+}
+
+func (s *scribe) print(kind uint32, r *stub.EffectRecord, data []byte) error {
+	if r.Value != 1 && r.Value != 2 {
+		return errDamaged
+	}
+	if kind == stub.RecordWillPrint {
+		if len(s.willPrint[s.thread]) == maxWillPrint || len(s.willPrint) == maxThreads {
+			return errDamaged
+		}
+		s.willPrint[s.thread] = append(s.willPrint[s.thread], *r)
+		return nil
+	}
+	delete(s.willPrint, s.thread)
+	f := recording.Effect{Op: recording.Print, Addr: r.Address, Size: r.Size, Value: r.Value}
+	switch kind {
+	case stub.RecordPrintData:
+		f.Op, f.Data = recording.PrintData, data
+	case stub.RecordPrintLost:
+		f = recording.Effect{Op: recording.Remark, Value: 1, Data: fmt.Appendf(nil,
+			"%d bytes went from a pipe to descriptor %d inside the kernel, and were not recorded", r.Size, r.Value)}
+	}
+	s.addOrdered(r.Offset, f)
+	return nil
+}
+
+// pages stores each page once, and joins those that follow each other in both places.
+func (s *scribe) pages(address uint64, data []byte) error {
+	if len(data)%recording.PageSize != 0 {
+		return errDamaged
+	}
+	for ; len(data) > 0 && s.store != nil; data, address = data[recording.PageSize:], address+recording.PageSize {
+		offset, err := s.store.AddPage((*[recording.PageSize]byte)(data))
+		s.check(err)
+		if n := len(s.event.Effects); s.event.Kind != 0 && n > 0 {
+			last := &s.event.Effects[n-1]
+			if last.Op == recording.Copy && last.Addr+last.Size == address && last.Offset+last.Size == offset {
+				last.Size += recording.PageSize
+				continue
+			}
+		}
+		s.add(recording.Effect{
+			Op: recording.Copy, Addr: address, Size: recording.PageSize, Offset: offset,
+			Source: recording.Source{Kind: recording.Pages},
+		})
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package recorder
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/reprise-faas/reprise/internal/cpu"
+	"github.com/reprise-faas/reprise/internal/memfile"
+	"github.com/reprise-faas/reprise/recorder/internal/relay"
+	"github.com/reprise-faas/reprise/recorder/internal/stub"
+	"github.com/reprise-faas/reprise/recorder/internal/supervisor"
+	"github.com/reprise-faas/reprise/recording"
+)
+
+func record(o Options) (Result, error) {
+	if len(o.Command) == 0 {
+		return Result{}, errors.New("there is no command to record")
+	}
+	program, err := exec.LookPath(o.Command[0])
+	if err != nil && !errors.Is(err, exec.ErrDot) {
+		return Result{}, cannotStart(o.Command[0], errors.Unwrap(err))
+	}
+	config := supervisor.Config{Started: time.Now(), CacheDir: o.CacheDir, KeyframeInterval: o.KeyframeInterval}
+	if config.Dir, err = filepath.Abs(o.Dir); err != nil {
+		return Result{}, err
+	}
+	tree, err := supervisor.NewTree()
+	if err != nil {
+		return Result{}, err
+	}
+	defer tree.Close()
+	store, err := recording.Create(o.Dir, recording.Manifest{
+		Architecture: runtime.GOARCH, CPUFeatures: cpu.Features(),
+		Name: o.Name, Command: o.Command, Started: config.Started,
+	})
+	if err != nil {
+		return Result{}, fmt.Errorf("cannot create the recording: %w", err)
+	}
+
+	s := supervisor.New(tree, config)
+	root, err := start(tree, program, o.Command)
+	if err != nil {
+		return Result{}, errors.Join(cannotStart(o.Command[0], err), store.Remove())
+	}
+	defer keepStandby(tree, config, o.StandbyArgs)()
+	reports := make(chan supervisor.Report)
+	go func() { reports <- s.Run() }()
+	state, err := root.Wait()
+	if err != nil {
+		return Result{}, err
+	}
+	s.RootEnded(state.Sys().(syscall.WaitStatus))
+	report := <-reports
+	if report.StartError != nil {
+		return Result{}, errors.Join(cannotStart(o.Command[0], report.StartError), store.Remove())
+	}
+	return Result{State: state, Gaps: report.Gaps, Err: report.Err}, nil
+}
+
+// start executes the stub with the command's arguments. It loads the program itself.
+func start(tree *supervisor.Tree, program string, command []string) (*os.Process, error) {
+	if err := tree.PrepareRoot(); err != nil {
+		return nil, err
+	}
+	signals, err := relay.Start()
+	if err != nil {
+		return nil, err
+	}
+	// ProcAttr.Files would renumber it over a descriptor that the command is meant to inherit.
+	inherited, err := unix.Dup(int(tree.Memory.Fd()))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = unix.Close(inherited) }()
+	launch := fmt.Sprintf("%s%d,%d,,%s", stub.LaunchVariable, inherited, supervisor.RootSlot, program)
+	root, err := os.StartProcess(memfile.Path(tree.Image), command, &os.ProcAttr{
+		Env:   append(os.Environ(), launch),
+		Files: []*os.File{os.Stdin, os.Stdout, os.Stderr},
+	})
+	if err != nil {
+		return nil, err
+	}
+	tree.SetRootPid(root.Pid)
+	signals.To(root)
+	return root, nil
+}
+
+func cannotStart(name string, err error) error {
+	remedy := "`reprise doctor` checks this machine"
+	var pathErr *os.PathError
+	if errors.As(err, &pathErr) {
+		err = pathErr.Err
+	}
+	switch {
+	case errors.Is(err, exec.ErrNotFound):
+		remedy = "check its name, or give its path"
+	case errors.Is(err, os.ErrNotExist):
+		remedy = "check its path, and that of its interpreter or dynamic loader"
+	case errors.Is(err, unix.EACCES), errors.Is(err, unix.EISDIR):
+		remedy = "it must be an executable file"
+	case errors.Is(err, unix.ENOEXEC):
+		remedy = "a script needs a #! line, or its interpreter named before it"
+	}
+	return fmt.Errorf("cannot start %s: %w; %s", name, err, remedy)
+}

@@ -1,0 +1,9 @@
+//go:build !(linux && amd64)
+
+package recorder
+
+import "github.com/reprise-faas/reprise/internal/platform"
+
+func record(Options) (Result, error) { return Result{}, platform.Unsupported("recording") }
+
+func standby() error { return platform.Unsupported("recording") }

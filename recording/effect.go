@@ -1,0 +1,90 @@
+package recording
+
+// Op says what an Effect does. The values are stored.
+type Op uint8
+
+// The operations, with the fields that each uses.
+const (
+	Write        Op = 1  // Addr gets Data
+	Copy         Op = 2  // Addr gets Size bytes of Source, from Offset
+	SetRegisters Op = 3  // the registers whose bits are set in Value get 8 bytes of Data each
+	SetVectors   Op = 4  // the floating-point and vector state becomes Data
+	Map          Op = 5  // Addr, Size show Source from Offset, with protection Value; Data is a path
+	Unmap        Op = 6  // Addr, Size
+	Protect      Op = 7  // Addr, Size get protection Value
+	Remap        Op = 8  // the mapping at Addr, Size moves to address Offset and gets size Value
+	Discard      Op = 9  // Addr, Size revert to their source, or to zeros
+	Sent         Op = 10 // a check, made on arrival: the bytes at Addr, Size have digest Value
+	Print        Op = 11 // the bytes at Addr, Size go to stream Value: 1 is stdout, 2 stderr
+	PrintData    Op = 12 // Data, which never was in memory, goes to stream Value
+	Saw          Op = 13 // a note for readers: Addr held Data on arrival
+	Remark       Op = 14 // a note for readers: Data is text; if Value is 1, some output is missing
+)
+
+// An Effect is one change to a guest, or one check or note on it.
+type Effect struct {
+	Op     Op
+	Addr   uint64
+	Size   uint64
+	Offset uint64
+	Value  uint64
+	Source Source
+	Data   []byte
+}
+
+// SourceKind says where bytes outside a log are kept. The values are stored.
+type SourceKind uint8
+
+// The kinds of source.
+const (
+	Zeros  SourceKind = 0 // anonymous memory
+	File   SourceKind = 1 // a file of the recording; Name is its SHA-256
+	Pages  SourceKind = 2 // the recording's pool of memory pages
+	Shared SourceKind = 3 // memory, zero at first, that all of a process's mappings of Name share
+)
+
+// A Source names bytes that are stored outside a log.
+type Source struct {
+	Kind SourceKind
+	Name string
+}
+
+// Registers are numbered as in the instruction set, from rax (0) to r15 (15). These follow them.
+const (
+	RIP          = 16
+	RFLAGS       = 17
+	FSBase       = 18
+	GSBase       = 19
+	NumRegisters = 20
+)
+
+// operandSet lists the fields that are stored for an operation, in the order of its bits.
+type operandSet uint8
+
+const (
+	hasAddr operandSet = 1 << iota
+	hasSize
+	hasOffset
+	hasValue
+	hasSource
+	hasData
+)
+
+var operands = [...]operandSet{
+	Write:        hasAddr | hasData,
+	Copy:         hasAddr | hasSize | hasOffset | hasSource,
+	SetRegisters: hasValue | hasData,
+	SetVectors:   hasData,
+	Map:          hasAddr | hasSize | hasOffset | hasValue | hasSource | hasData,
+	Unmap:        hasAddr | hasSize,
+	Protect:      hasAddr | hasSize | hasValue,
+	Remap:        hasAddr | hasSize | hasOffset | hasValue,
+	Discard:      hasAddr | hasSize,
+	Sent:         hasAddr | hasSize | hasValue,
+	Print:        hasAddr | hasSize | hasValue,
+	PrintData:    hasValue | hasData,
+	Saw:          hasAddr | hasData,
+	Remark:       hasValue | hasData,
+}
+
+func (op Op) valid() bool { return op != 0 && int(op) < len(operands) }

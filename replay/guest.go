@@ -1,0 +1,184 @@
+//go:build linux && amd64
+
+package replay
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/reprise-faas/reprise/internal/cpu"
+	"github.com/reprise-faas/reprise/internal/printable"
+	"github.com/reprise-faas/reprise/recording"
+	"github.com/reprise-faas/reprise/replay/internal/executor"
+)
+
+// guest is one address space and its threads, in the recording's terms.
+type guest struct {
+	*executor.Executor
+	session *session
+
+	slots    map[uint32]int // the executor's, by thread
+	free     []int
+	selected int
+	shared   map[string]uint64 // offsets in sources.shared, by name
+}
+
+const noSlot = -1
+
+func startGuest(s *session, l recording.Layout) (*guest, error) {
+	e, err := s.sandbox.Start(l.Reserved, l.ReservedSize)
+	if err != nil {
+		return nil, err
+	}
+	s.started = true
+	e.SetGates(l.Gate, l.ProbeGate)
+	return &guest{Executor: e, session: s, slots: map[uint32]int{}, selected: noSlot, shared: map[string]uint64{}}, nil
+}
+
+func (g *guest) fork() (*guest, error) {
+	e, err := g.Fork()
+	if err != nil {
+		return nil, err
+	}
+	return &guest{
+		Executor: e, session: g.session, slots: maps.Clone(g.slots), free: slices.Clone(g.free),
+		selected: g.selected, shared: map[string]uint64{},
+	}, nil
+}
+
+func (g *guest) close() {
+	g.Close()
+	for _, offset := range g.shared {
+		g.session.sources.freeShared(offset)
+	}
+}
+
+func (g *guest) startThread(thread uint32) error {
+	if _, ok := g.slots[thread]; ok {
+		return nil
+	}
+	slot := len(g.slots)
+	if n := len(g.free); n > 0 {
+		slot, g.free = g.free[n-1], g.free[:n-1]
+	} else if slot == executor.MaxThreads {
+		return fmt.Errorf("a process has more than the %d threads that a replay can hold", executor.MaxThreads)
+	}
+	g.slots[thread] = slot
+	return nil
+}
+
+func (g *guest) endThread(thread uint32) {
+	if slot, ok := g.slots[thread]; ok {
+		g.free = append(g.free, slot)
+		delete(g.slots, thread)
+	}
+}
+
+func (g *guest) endAllThreads() {
+	clear(g.slots)
+	g.free = nil
+}
+
+func (g *guest) selectThread(thread uint32) error {
+	slot, ok := g.slots[thread]
+	if !ok {
+		return fmt.Errorf("the recording is %w: thread %d acts before it starts", recording.ErrCorrupt, thread)
+	}
+	if slot != g.selected {
+		g.selected = slot
+		g.SelectThread(slot)
+	}
+	return nil
+}
+
+func (g *guest) applyEffect(thread uint32, f *recording.Effect) error {
+	switch f.Op {
+	case recording.Write:
+		g.Write(f.Addr, f.Data)
+	case recording.Copy:
+		return g.copy(f)
+	case recording.SetRegisters, recording.SetVectors:
+		return g.setState(thread, f)
+	case recording.Map:
+		return g.mapSource(f)
+	case recording.Unmap:
+		g.Unmap(f.Addr, f.Size)
+	case recording.Protect:
+		g.Protect(f.Addr, f.Size, f.Value)
+	case recording.Remap:
+		g.Remap(f.Addr, f.Size, f.Offset, f.Value)
+	case recording.Discard:
+		g.Discard(f.Addr, f.Size)
+	case recording.Sent:
+		g.Check(f.Addr, f.Size, f.Value)
+	case recording.Print:
+		g.Print(f.Value, f.Addr, f.Size)
+	case recording.PrintData:
+		g.Echo(f.Value, f.Data)
+	case recording.Remark:
+		if text := printable.Text(string(f.Data)); f.Value == 1 {
+			g.session.noteMissing("%s", text)
+		} else if g.Sync() == nil {
+			g.session.options.Remark(text)
+		}
+	}
+	return nil
+}
+
+func (g *guest) setState(thread uint32, f *recording.Effect) error {
+	if err := g.selectThread(thread); err != nil {
+		return err
+	}
+	if f.Op == recording.SetRegisters {
+		g.SetRegisters(f.Value, f.Data)
+		return nil
+	}
+	area, err := cpu.XSaveArea(f.Data)
+	if err == nil {
+		g.SetVectors(area)
+	}
+	return err
+}
+
+func (g *guest) copy(f *recording.Effect) error {
+	switch f.Source.Kind {
+	case recording.Pages:
+		return g.session.sources.eachPiece(f.Offset, f.Size, func(done uint64, piece []byte) error {
+			g.Write(f.Addr+done, piece)
+			return g.Err()
+		})
+	case recording.File:
+		base, err := g.session.sources.file(f.Source.Name)
+		if err == nil {
+			g.Copy(f.Addr, f.Size, base+f.Offset)
+		}
+		return err
+	}
+	return fmt.Errorf("the recording is %w: it copies from a source that holds nothing", recording.ErrCorrupt)
+}
+
+func (g *guest) mapSource(f *recording.Effect) (err error) {
+	backing, base := executor.Anonymous, uint64(0)
+	switch f.Source.Kind {
+	case recording.Zeros:
+		g.Map(f.Addr, f.Size, f.Value, backing, 0)
+		return nil
+	case recording.File:
+		backing = executor.Files
+		base, err = g.session.sources.file(f.Source.Name)
+	case recording.Shared:
+		var ok bool
+		if base, ok = g.shared[f.Source.Name]; !ok {
+			base, err = g.session.sources.newShared()
+			g.shared[f.Source.Name] = base
+		}
+		backing = executor.Shared
+	default:
+		err = fmt.Errorf("the recording is %w: it maps a source that cannot be mapped", recording.ErrCorrupt)
+	}
+	if err == nil {
+		g.Map(f.Addr, f.Size, f.Value, backing, base+f.Offset)
+	}
+	return err
+}

@@ -1,0 +1,188 @@
+//go:build linux && amd64
+
+package executor
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+var errGone = errors.New("the replay's process died")
+
+// A Failure is a command that did not go as the recording says. Its fields come from a process that
+// the guest controls.
+type Failure struct {
+	Event     uint64
+	Arrival   uint64        // if not 0, the thread arrived so, or with other registers
+	Output    bool          // the bytes at Addr had another digest
+	Errno     syscall.Errno // if not 0, an effect at Addr could not be applied
+	Addr      uint64
+	Size      uint64
+	Registers [registers]uint64
+	Fault     uint64 // the address that a faulting instruction touched
+}
+
+func (f *Failure) Error() string { return fmt.Sprintf("the replay failed at event %d", f.Event) }
+
+// An Executor is one process of a Sandbox.
+type Executor struct {
+	sandbox *Sandbox
+	conn    *net.UnixConn
+	home    span
+	buf     []byte
+	event   uint64
+	err     error // the first
+
+	synced chan struct{} // closed when the reader has ended
+	ending error         // why; valid from then on
+}
+
+func (s *Sandbox) adopt(conn *net.UnixConn, home span) *Executor {
+	e := &Executor{sandbox: s, conn: conn, home: home, synced: make(chan struct{}, 1)}
+	go func() {
+		e.ending = e.readReports()
+		_ = conn.Close() // so that a write does not wait for a reader that is gone
+		close(e.synced)
+	}()
+	return e
+}
+
+func bytesOf[T any](p *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(p)), unsafe.Sizeof(*p)) }
+
+func (e *Executor) readReports() error {
+	in := bufio.NewReaderSize(e.conn, 64<<10)
+	var data []byte
+	for {
+		var r report
+		if _, err := io.ReadFull(in, bytesOf(&r)); err != nil || r.Length > maxData {
+			return errGone
+		}
+		if cap(data) < int(r.Length) {
+			data = make([]byte, r.Length)
+		}
+		if _, err := io.ReadFull(in, data[:r.Length]); err != nil {
+			return errGone
+		}
+		switch r.Kind {
+		case reportOutput:
+			if err := e.sandbox.print(r.Value, data[:r.Length]); err != nil {
+				return err
+			}
+		case reportSynced:
+			select {
+			case e.synced <- struct{}{}:
+			default:
+				return errGone // nobody asked
+			}
+		default:
+			return decodeFailure(r, data[:r.Length])
+		}
+	}
+}
+
+func (s *Sandbox) print(stream uint64, data []byte) error {
+	s.output.Lock()
+	defer s.output.Unlock()
+	w := s.config.Stdout
+	if stream == 2 {
+		w = s.config.Stderr
+	}
+	_, err := w.Write(data)
+	return err
+}
+
+func decodeFailure(r report, data []byte) *Failure {
+	var raw failure
+	copy(bytesOf(&raw), data)
+	f := &Failure{
+		Event: raw.Command.Event, Addr: raw.Command.Address, Size: max(raw.Command.Size, uint64(raw.Command.Length)),
+		Registers: raw.Registers, Fault: raw.Fault,
+	}
+	switch r.Kind {
+	case reportArrival:
+		f.Arrival = r.Value
+	case reportOutputDiffers:
+		f.Output = true
+	default:
+		f.Errno = syscall.Errno(r.Value)
+	}
+	return f
+}
+
+func (e *Executor) send(c command, data []byte) {
+	c.Event, c.Length = e.event, uint32(len(data))
+	e.buf = append(append(e.buf, bytesOf(&c)...), data...)
+	e.buf = append(e.buf, make([]byte, -len(data)&7)...)
+	if len(e.buf) >= 64<<10 {
+		e.flush()
+	}
+}
+
+func (e *Executor) flush() {
+	if e.err == nil {
+		if _, err := e.conn.Write(e.buf); err != nil {
+			e.awaitEnd()
+		}
+	}
+	e.buf = e.buf[:0]
+}
+
+func (e *Executor) awaitEnd() {
+	for range e.synced {
+	}
+	e.err = e.ending
+	if verdict := e.sandbox.watcher.verdict.Load(); verdict != nil {
+		e.err = verdict
+	}
+}
+
+// Err returns the first failure that has been seen. Once there is one, commands are ignored.
+func (e *Executor) Err() error { return e.err }
+
+// Sync waits until every command has run and its output is written.
+func (e *Executor) Sync() error {
+	e.send(command{Operation: opSync}, nil)
+	if e.flush(); e.err == nil {
+		if _, ok := <-e.synced; !ok {
+			e.awaitEnd()
+		}
+	}
+	return e.err
+}
+
+// Fork returns a copy of the executor as it is after the commands so far.
+func (e *Executor) Fork() (*Executor, error) {
+	if err := e.Sync(); err != nil {
+		return nil, err
+	}
+	ours, theirs, err := socketPair()
+	if err != nil {
+		return nil, err
+	}
+	// Nothing may follow this command until it has run, or the child would read that too.
+	c := command{Operation: opFork, Event: e.event}
+	_, _, err = e.conn.WriteMsgUnix(bytesOf(&c), unix.UnixRights(int(theirs.Fd())), nil)
+	child := e.sandbox.adopt(ours, e.home)
+	if err = errors.Join(err, theirs.Close()); err == nil {
+		err = child.Sync()
+	}
+	if err != nil {
+		child.Close()
+		return nil, errors.Join(e.Sync(), err)
+	}
+	return child, nil
+}
+
+// Close ends the executor without waiting for its commands.
+func (e *Executor) Close() {
+	_ = e.conn.Close()
+	for range e.synced {
+	}
+}

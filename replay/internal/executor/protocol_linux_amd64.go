@@ -1,0 +1,70 @@
+// Code generated from protocol_defs.go. DO NOT EDIT.
+
+package executor
+
+type (
+	command struct {
+		Operation uint32
+		Length    uint32
+		Event     uint64
+		Address   uint64
+		Size      uint64
+		Offset    uint64
+		Value     uint64
+	}
+	report struct {
+		Kind   uint32
+		Length uint32
+		Value  uint64
+	}
+	failure struct {
+		Command   command
+		Registers [20]uint64
+		Fault     uint64
+	}
+)
+
+const (
+	channelFD  = 0x0
+	filesFD    = 0x1
+	sharedFD   = 0x2
+	MaxThreads = 0x4000
+	maxData    = 0x40000
+	registers  = 0x14
+)
+
+const (
+	opConfine   = 0x0
+	opGates     = 0x1
+	opThread    = 0x2
+	opRun       = 0x3
+	opResult    = 0x4
+	opRegisters = 0x5
+	opVectors   = 0x6
+	opWrite     = 0x7
+	opCopy      = 0x8
+	opMap       = 0x9
+	opUnmap     = 0xa
+	opProtect   = 0xb
+	opRemap     = 0xc
+	opDiscard   = 0xd
+	opCheck     = 0xe
+	opPrint     = 0xf
+	opEcho      = 0x10
+	opFork      = 0x11
+	opSync      = 0x12
+)
+
+const (
+	ArrivalCall    = 0x100
+	ArrivalProbe   = 0x101
+	ArrivalTimeout = 0x102
+)
+
+const (
+	reportOutput        = 0x0
+	reportSynced        = 0x1
+	reportArrival       = 0x2
+	reportOutputDiffers = 0x3
+	reportError         = 0x4
+)

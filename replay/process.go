@@ -1,0 +1,206 @@
+//go:build linux && amd64
+
+package replay
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/reprise-faas/reprise/internal/printable"
+	"github.com/reprise-faas/reprise/recording"
+	"github.com/reprise-faas/reprise/replay/internal/executor"
+)
+
+// process replays one log.
+type process struct {
+	session *session
+	id      uint32
+	log     *recording.LogReader
+	next    *recording.Event // nil after the last
+	index   uint64           // of next, from 1
+	time    time.Duration    // of the event before it
+
+	// guest is nil while the process's state is not known: in a gap, and before Options.From.
+	guest *guest
+}
+
+func openProcess(s *session, id uint32, parent *process) (_ *process, err error) {
+	p := &process{session: s, id: id}
+	if p.log, err = s.recording.OpenLog(id); err != nil {
+		return nil, err
+	}
+	if err = p.advance(); err == nil && p.next.Kind == recording.Forked {
+		if parent != nil && parent.guest != nil {
+			p.guest, err = parent.guest.fork()
+			p.time = p.next.Time
+		} else if s.options.From == 0 {
+			s.noteMissing("process %d was forked during a gap", p.next.Number)
+		}
+	}
+	if err != nil {
+		p.close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *process) advance() (err error) {
+	p.index++
+	if p.next, err = p.log.Next(); err == io.EOF {
+		return nil
+	}
+	return err
+}
+
+func (p *process) sync() error {
+	if p.guest == nil {
+		return nil
+	}
+	return p.guest.Sync()
+}
+
+// forget ends the guest, once the commands so far have run.
+func (p *process) forget() error {
+	if err := p.sync(); err != nil || p.guest == nil {
+		return err
+	}
+	p.guest.close()
+	p.guest = nil
+	return nil
+}
+
+func (p *process) close() {
+	if p.guest != nil {
+		p.guest.close()
+	}
+	_ = p.log.Close()
+}
+
+// step replays the next event.
+func (p *process) step() error {
+	e, s := p.next, p.session
+	var err error
+	switch due := e.Time >= s.options.From; {
+	case e.Kind == recording.Start && (due || p.guest != nil):
+		if err = p.forget(); err == nil {
+			p.guest, err = startGuest(s, e.Layout)
+		}
+	case e.Kind == recording.Keyframe && due && p.guest == nil:
+		err = p.loadKeyframe(e.Number)
+	case e.Kind == recording.Child && e.Number != 0:
+		err = s.add(e.Number, p)
+	case e.Kind == recording.Child && due:
+		s.noteMissing("at %.6f s, thread %d started a process that was not recorded", e.Time.Seconds(), e.Thread)
+	case e.Kind == recording.Gap && due:
+		s.noteMissing("at %.6f s, log %d has a gap: %s", e.Time.Seconds(), p.id, printable.Text(e.Text))
+		err = p.forget()
+	case e.Kind == recording.End:
+		err = p.end(e)
+	}
+	if err == nil && p.guest != nil {
+		p.guest.SetEvent(p.index)
+		s.result.Events++
+		err = p.apply(e)
+	}
+	if err != nil {
+		return err
+	}
+	p.time = e.Time + e.Duration
+	return p.advance()
+}
+
+func (p *process) apply(e *recording.Event) error {
+	g := p.guest
+	switch e.Kind {
+	case recording.Forked:
+		g.endAllThreads()
+	case recording.ThreadStart:
+		if err := g.startThread(e.Thread); err != nil {
+			return err
+		}
+	case recording.ThreadEnd:
+		g.endThread(e.Thread)
+	case recording.Preempt:
+		p.session.result.Jumps++
+	}
+	returns := e.Kind == recording.Call || e.Kind == recording.Return
+	if returns || e.Kind.Arrives() {
+		if err := g.selectThread(e.Thread); err != nil {
+			return err
+		}
+	}
+	if e.Kind.Arrives() {
+		g.Run(expectedArrival(e), e.Digest, max(e.Time-p.time, 0))
+	}
+	if returns {
+		g.SetResult(e.Result)
+	}
+	for i := range e.Effects {
+		if err := g.applyEffect(e.Thread, &e.Effects[i]); err != nil {
+			return err
+		}
+	}
+	return g.Err()
+}
+
+func expectedArrival(e *recording.Event) uint64 {
+	switch e.Kind {
+	case recording.Instruction:
+		return uint64(unix.SIGILL)
+	case recording.Fault:
+		return uint64(e.Number)
+	case recording.Probe:
+		return executor.ArrivalProbe
+	default:
+		return executor.ArrivalCall
+	}
+}
+
+func (p *process) loadKeyframe(id uint32) error {
+	log, err := p.session.recording.OpenKeyframe(id)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	for {
+		e, err := log.Next()
+		switch {
+		case err == io.EOF:
+			return nil
+		case err != nil:
+			return err
+		case (e.Kind == recording.Start) != (p.guest == nil):
+			return fmt.Errorf("keyframe %d is %w: it must start once, with its first event", id, recording.ErrCorrupt)
+		case e.Kind == recording.Start:
+			if p.guest, err = startGuest(p.session, e.Layout); err != nil {
+				return err
+			}
+			p.guest.SetEvent(p.index)
+		}
+		if err := p.apply(e); err != nil {
+			return err
+		}
+	}
+}
+
+func (p *process) end(e *recording.Event) error {
+	s := p.session
+	if err := p.forget(); err != nil {
+		return err
+	}
+	switch {
+	case p.id != recording.RootLog && e.Number == recording.Detached:
+		s.options.Remark(fmt.Sprintf("the process of log %d outlived the command, and is replayed up to its end", p.id))
+	case p.id != recording.RootLog:
+	case e.Number == recording.Exited:
+		s.result.Status = int(uint8(e.Result))
+	case e.Number == recording.Killed && e.Result > 0 && e.Result < 128:
+		s.result.Status = 128 + int(e.Result)
+	default:
+		s.noteMissing("how the command ended is not known")
+	}
+	return nil
+}

@@ -1,0 +1,84 @@
+// Package replay runs a recording again.
+//
+// Each recorded process gets an executor in a sandbox. For each event in its log the guest's own
+// code runs natively until it arrives, the registers are checked against the recorded digest, and
+// the effects are applied. No system call is made for the guest, and nothing is read but the
+// recording. A process is replayed from its own log alone; processes wait for each other only to
+// keep their output in order.
+package replay
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/reprise-faas/reprise/recording"
+)
+
+// DefaultMaxMemory is the limit on a replay's memory, in bytes, unless Options sets another.
+const DefaultMaxMemory = 4 << 30
+
+// Options adjusts a replay. Its zero value replays everything, and discards the output.
+type Options struct {
+	Stdout, Stderr io.Writer
+	// Remark gets what a reader should know about the replay, as it comes up.
+	Remark func(text string)
+	// MaxMemory bounds the guests' memory and the files that they map, together.
+	MaxMemory int64
+	// From skips the beginning. Each process starts at its first keyframe or program after it.
+	From time.Duration
+}
+
+// A Result says how the recorded command ended, and what its replay took.
+type Result struct {
+	Status    int // as a shell gives it: 128+N after signal N
+	Events    uint64
+	Processes int
+	Jumps     uint64 // stretches that were skipped, after a forced preemption
+}
+
+// Run replays a recording. Without an error, the replay was exact. The error is a *Divergence if
+// the guest did something else, and an *IncompleteError if all that was recorded replayed, but
+// something was not recorded.
+func Run(r *recording.Recording, o Options) (Result, error) {
+	o.Stdout, o.Stderr = cmp.Or(o.Stdout, io.Discard), cmp.Or(o.Stderr, io.Discard)
+	o.MaxMemory = cmp.Or(o.MaxMemory, DefaultMaxMemory)
+	if o.Remark == nil {
+		o.Remark = func(string) {}
+	}
+	return run(r, o)
+}
+
+// A Divergence is the first place at which a replay departs from its recording.
+type Divergence struct {
+	Log      uint32
+	Event    uint64 // counted from 1 within the log
+	Thread   uint32
+	Time     time.Duration
+	Expected string
+	Got      string
+	Cause    string // the likely one
+}
+
+func (d *Divergence) Error() string {
+	return fmt.Sprintf("the replay diverged at event %d:%d (thread %d, %.6f s into the recording)\n"+
+		"  expected:     %s\n  got:          %s\n  likely cause: %s",
+		d.Log, d.Event, d.Thread, d.Time.Seconds(), d.Expected, d.Got, d.Cause)
+}
+
+// An IncompleteError lists what a recording lacks.
+type IncompleteError struct {
+	Missing []string
+}
+
+func (e *IncompleteError) Error() string {
+	const shown = 10
+	text := "the replay is not exact, because the recording is incomplete:\n  " +
+		strings.Join(e.Missing[:min(len(e.Missing), shown)], "\n  ")
+	if len(e.Missing) > shown {
+		text += fmt.Sprintf("\n  and %d more", len(e.Missing)-shown)
+	}
+	return text
+}

@@ -1,0 +1,156 @@
+//go:build linux && amd64
+
+package replay
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/reprise-faas/reprise/internal/cpu"
+	"github.com/reprise-faas/reprise/recording"
+	"github.com/reprise-faas/reprise/replay/internal/executor"
+)
+
+const (
+	// maxProcesses bounds those that are open at once. A recorder has room for fewer.
+	maxProcesses = 2048
+	// maxMissing bounds an IncompleteError.
+	maxMissing = 1000
+)
+
+// session is one replay of a recording.
+type session struct {
+	recording *recording.Recording
+	options   Options
+	sources   *sources
+	sandbox   *executor.Sandbox
+
+	open    []*process
+	met     map[uint32]bool // logs
+	started bool            // some process has been run
+	missing []string
+	result  Result
+}
+
+func run(r *recording.Recording, o Options) (Result, error) {
+	if err := checkMachine(r.Manifest); err != nil {
+		return Result{}, err
+	}
+	logs, err := r.Logs()
+	if err != nil {
+		return Result{}, err
+	}
+	s := &session{recording: r, options: o, met: map[uint32]bool{}}
+	if s.sources, err = newSources(r, o.MaxMemory); err != nil {
+		return Result{}, err
+	}
+	defer s.sources.close()
+	s.sandbox, err = executor.NewSandbox(executor.Config{
+		Stdout: o.Stdout, Stderr: o.Stderr, Files: s.sources.files, Shared: s.sources.shared,
+		MaxMemory: o.MaxMemory, AllowFork: len(logs) > 1,
+	})
+	if err != nil {
+		return Result{}, err
+	}
+	defer s.close()
+
+	// Beside the root, only a log whose start fell in a gap is left for this loop to find.
+	for _, id := range append([]uint32{recording.RootLog}, logs...) {
+		if s.met[id] {
+			continue
+		}
+		if err := s.add(id, nil); err != nil {
+			return s.result, err
+		}
+		if err := s.runAll(); err != nil {
+			return s.result, err
+		}
+	}
+	switch {
+	case len(s.missing) > 0:
+		return s.result, &IncompleteError{s.missing}
+	case !s.started && o.From > 0:
+		return s.result, fmt.Errorf("the recording has no keyframe after %v; `reprise show` lists those that it has", o.From)
+	}
+	return s.result, nil
+}
+
+func checkMachine(m recording.Manifest) error {
+	if m.Architecture != runtime.GOARCH {
+		return fmt.Errorf("the recording is for %q processors: replay it on one", m.Architecture)
+	}
+	// The executor itself needs the last three.
+	if missing := cpu.Missing(slices.Concat(m.CPUFeatures, []string{"fsgsbase", "sse4_2", "xsave"})); len(missing) > 0 {
+		slices.Sort(missing)
+		return fmt.Errorf("this CPU lacks %+q, which the recorded program was offered: replay it on one that has that",
+			strings.Join(slices.Compact(missing), ", "))
+	}
+	return nil
+}
+
+func (s *session) close() {
+	for _, p := range s.open {
+		p.close()
+	}
+	s.sandbox.Close()
+}
+
+// add opens a process. parent is nil unless that stands at the fork or spawn of this one.
+func (s *session) add(id uint32, parent *process) error {
+	if s.met[id] || len(s.open) == maxProcesses {
+		return fmt.Errorf("the recording is %w: log %d starts twice, or among too many", recording.ErrCorrupt, id)
+	}
+	s.met[id] = true
+	s.result.Processes++
+	p, err := openProcess(s, id, parent)
+	if err == nil {
+		s.open = append(s.open, p)
+	}
+	return err
+}
+
+// runAll always advances the process whose next event is first in order. An event that has no
+// order has 0, so each process stands at an ordered event by the time that any of those is taken.
+func (s *session) runAll() error {
+	for len(s.open) > 0 {
+		p := slices.MinFunc(s.open, func(a, b *process) int { return cmp.Compare(a.next.Order, b.next.Order) })
+		for first := true; first || p.next != nil && (p.next.Order == 0 || len(s.open) == 1); first = false {
+			if err := p.step(); err != nil {
+				return p.explain(err)
+			}
+		}
+		if err := p.sync(); err != nil {
+			return p.explain(err)
+		}
+		if p.next == nil {
+			p.close()
+			s.open = slices.DeleteFunc(s.open, func(other *process) bool { return other == p })
+		}
+	}
+	return nil
+}
+
+func (s *session) noteMissing(format string, args ...any) {
+	if len(s.missing) < maxMissing {
+		s.missing = append(s.missing, fmt.Sprintf(format, args...))
+	}
+}
+
+// explain turns an executor's failure into a Divergence. An error in the log itself counts only if
+// the events before it replayed.
+func (p *process) explain(err error) error {
+	err = cmp.Or(p.sync(), err)
+	var failure *executor.Failure
+	var limit *executor.LimitError
+	switch {
+	case errors.As(err, &failure):
+		return diagnose(p.session.recording, p.id, failure)
+	case errors.As(err, &limit) && limit.Memory != 0:
+		return fmt.Errorf("%w; raise it with --memory", err)
+	}
+	return err
+}

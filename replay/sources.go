@@ -1,0 +1,107 @@
+//go:build linux && amd64
+
+package replay
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/reprise-faas/reprise/internal/memfile"
+	"github.com/reprise-faas/reprise/recording"
+	"github.com/reprise-faas/reprise/replay/internal/executor"
+)
+
+const (
+	// Each source gets a stretch of this size in a sparse file, so that a mapping which reaches past
+	// its end shows nothing of another.
+	stride     = 1 << 40
+	maxSources = 1 << 22
+	pieceSize  = 256 << 10
+)
+
+// sources holds what executors map, in two files that live in memory.
+type sources struct {
+	recording *recording.Recording
+	files     *os.File
+	shared    *os.File
+
+	offsets     map[string]uint64 // in files, by name
+	room        int64             // for more of them
+	maxMemory   int64
+	sharedCount uint64
+	piece       []byte
+}
+
+func newSources(r *recording.Recording, maxMemory int64) (_ *sources, err error) {
+	s := &sources{recording: r, offsets: map[string]uint64{}, room: maxMemory, maxMemory: maxMemory}
+	if s.files, err = memfile.New("reprise-files", stride*maxSources); err != nil {
+		return nil, err
+	}
+	if s.shared, err = memfile.New("reprise-shared", stride*maxSources); err != nil {
+		return nil, errors.Join(err, s.files.Close())
+	}
+	return s, nil
+}
+
+func (s *sources) close() { _ = errors.Join(s.files.Close(), s.shared.Close()) }
+
+// file returns the offset of a File source, which it unpacks the first time.
+func (s *sources) file(name string) (uint64, error) {
+	offset, ok := s.offsets[name]
+	if ok {
+		return offset, nil
+	}
+	offset = uint64(len(s.offsets)) * stride
+	if _, err := s.recording.WriteFile(&boundedWriter{io.NewOffsetWriter(s.files, int64(offset)), s}, name); err != nil {
+		return 0, err
+	}
+	s.offsets[name] = offset
+	return offset, nil
+}
+
+// boundedWriter keeps a small recording from unpacking into all of the machine's memory.
+type boundedWriter struct {
+	io.Writer
+	sources *sources
+}
+
+func (w *boundedWriter) Write(p []byte) (int, error) {
+	if w.sources.room -= int64(len(p)); w.sources.room < 0 {
+		return 0, &executor.LimitError{Memory: w.sources.maxMemory}
+	}
+	return w.Writer.Write(p)
+}
+
+func (s *sources) newShared() (uint64, error) {
+	if s.sharedCount == maxSources {
+		return 0, fmt.Errorf("the recording has more than the %d shared mappings that a replay can hold", maxSources)
+	}
+	s.sharedCount++
+	return (s.sharedCount - 1) * stride, nil
+}
+
+func (s *sources) freeShared(offset uint64) {
+	// If this fails, the memory stays until the replay ends.
+	_ = unix.Fallocate(int(s.shared.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(offset), stride)
+}
+
+// eachPiece reads a range of the Pages source.
+func (s *sources) eachPiece(offset, size uint64, use func(done uint64, piece []byte) error) error {
+	if s.piece == nil {
+		s.piece = make([]byte, pieceSize)
+	}
+	for done := uint64(0); done < size; done += pieceSize {
+		piece := s.piece[:min(size-done, pieceSize)]
+		if err := s.recording.ReadPages(piece, offset+done); err != nil {
+			return err
+		}
+		if err := use(done, piece); err != nil {
+			return err
+		}
+	}
+	return nil
+}
