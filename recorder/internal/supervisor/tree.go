@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
-	"net"
 	"os"
 	"sync/atomic"
 	"time"
@@ -97,13 +96,20 @@ func (t *Tree) initialise() {
 	s.Slot[RootSlot] = stub.Slot{State: stub.SlotInUse, Log: recording.RootLog}
 }
 
+// listen does without package net, whose files turn blocking when they are passed to a child.
 func listen(name []byte) (*os.File, error) {
-	l, err := net.ListenUnix("unixpacket", &net.UnixAddr{Name: "@" + string(name)})
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
-		return nil, err
+		return nil, os.NewSyscallError("socket", err)
 	}
-	defer l.Close()
-	return l.File()
+	f := os.NewFile(uintptr(fd), "listener")
+	if err = unix.Bind(fd, &unix.SockaddrUnix{Name: "@" + string(name)}); err == nil {
+		err = unix.Listen(fd, unix.SOMAXCONN)
+	}
+	if err != nil {
+		return nil, errors.Join(os.NewSyscallError("listen", err), f.Close())
+	}
+	return f, nil
 }
 
 // PrepareRoot tells the first stub that its descriptors 1 and 2 are the streams to record.
