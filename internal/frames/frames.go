@@ -12,6 +12,7 @@ import (
 	"hash/crc32"
 	"sync"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 )
 
@@ -22,8 +23,6 @@ const (
 	magic      = "RPRS"
 	headerSize = 24
 
-	codecNone  = 0
-	codecZstd  = 1
 	cipherNone = 0
 	flagLast   = 1
 )
@@ -33,6 +32,17 @@ var (
 	ErrTruncated = errors.New("truncated")
 	// ErrCorrupt means that a stream's bytes are not those that were written.
 	ErrCorrupt = errors.New("corrupt")
+)
+
+// A Codec is how a frame is compressed. The values are stored.
+type Codec byte
+
+const (
+	raw Codec = 0
+	// Zstd is for what is packed once and stored often.
+	Zstd Codec = 1
+	// S2 is for what is written while a guest runs. It takes a fifth of the time.
+	S2 Codec = 2
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -54,7 +64,7 @@ var (
 // header is a frame's first headerSize bytes.
 type header [headerSize]byte
 
-func (h *header) codec() byte      { return h[4] }
+func (h *header) codec() Codec     { return Codec(h[4]) }
 func (h *header) cipher() byte     { return h[5] }
 func (h *header) last() bool       { return h[6]&flagLast != 0 }
 func (h *header) index() uint32    { return binary.LittleEndian.Uint32(h[8:]) }
@@ -92,9 +102,14 @@ func (h *header) unpack(buf, stored []byte) ([]byte, error) {
 	}
 	var err error
 	switch h.codec() {
-	case codecNone:
+	case raw:
 		buf = append(buf[:0], stored...)
-	case codecZstd:
+	case S2:
+		if size, _ := s2.DecodedLen(stored); size != h.payloadSize() {
+			return nil, corrupt(h.index(), "does not decompress")
+		}
+		buf, err = s2.Decode(buf[:h.payloadSize()], stored)
+	case Zstd:
 		buf, err = decompressor().DecodeAll(stored, buf[:0])
 	default:
 		return nil, corrupt(h.index(), fmt.Sprintf("uses unknown codec %d", h.codec()))

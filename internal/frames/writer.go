@@ -7,17 +7,20 @@ import (
 	"io"
 	"os"
 	"slices"
+
+	"github.com/klauspost/compress/s2"
 )
 
 // A Writer appends frames to a stream.
 type Writer struct {
 	w     io.Writer
+	codec Codec
 	index uint32
 	buf   []byte
 }
 
 // NewWriter returns a Writer of a new stream.
-func NewWriter(w io.Writer) *Writer { return &Writer{w: w} }
+func NewWriter(w io.Writer) *Writer { return &Writer{w: w, codec: S2} }
 
 // Write stores payload as one frame.
 func (w *Writer) Write(payload []byte) error { return w.write(payload, 0) }
@@ -29,14 +32,19 @@ func (w *Writer) write(payload []byte, flags byte) error {
 	if len(payload) > MaxPayload {
 		return fmt.Errorf("a frame of %d bytes is over the limit of %d", len(payload), MaxPayload)
 	}
-	codec := byte(codecZstd)
-	w.buf = compressor().EncodeAll(payload, append(w.buf[:0], make([]byte, headerSize)...))
+	codec := w.codec
+	w.buf = slices.Grow(w.buf[:0], headerSize+s2.MaxEncodedLen(len(payload)))[:headerSize]
+	if codec == Zstd {
+		w.buf = compressor().EncodeAll(payload, w.buf)
+	} else {
+		w.buf = w.buf[:headerSize+len(s2.Encode(w.buf[headerSize:cap(w.buf)], payload))]
+	}
 	if len(w.buf)-headerSize >= len(payload) {
-		codec, w.buf = codecNone, append(w.buf[:headerSize], payload...)
+		codec, w.buf = raw, append(w.buf[:headerSize], payload...)
 	}
 	h, stored := (*header)(w.buf), w.buf[headerSize:]
 	copy(h[:], magic)
-	h[4], h[5], h[6] = codec, cipherNone, flags
+	h[4], h[5], h[6] = byte(codec), cipherNone, flags
 	binary.LittleEndian.PutUint32(h[8:], w.index)
 	binary.LittleEndian.PutUint32(h[12:], uint32(len(payload)))
 	binary.LittleEndian.PutUint32(h[16:], uint32(len(stored)))
@@ -48,7 +56,7 @@ func (w *Writer) write(payload []byte, flags byte) error {
 
 // Pack writes content as a whole stream.
 func Pack(w io.Writer, content []byte) error {
-	stream := NewWriter(w)
+	stream := &Writer{w: w, codec: Zstd}
 	for payload := range slices.Chunk(content, 1<<20) {
 		if err := stream.Write(payload); err != nil {
 			return err

@@ -25,7 +25,7 @@ var (
 		"-ffreestanding", "-fPIE", "-fvisibility=hidden", "-mgeneral-regs-only",
 		"-fno-stack-protector", "-fcf-protection=none", "-fno-asynchronous-unwind-tables",
 		"-fno-strict-aliasing", "-fno-tree-loop-distribute-patterns", "-fno-ident",
-		"-U_FORTIFY_SOURCE", "-static-pie",
+		"-mstringop-strategy=unrolled_loop", "-U_FORTIFY_SOURCE", "-static-pie",
 	}
 	linkFlags = []string{"-nostdlib", "-Wl,--build-id=none,-z,noexecstack,-z,norelro"}
 )

@@ -63,7 +63,7 @@ func cTable() string {
 	return fmt.Sprintf(`// %s
 // clang-format off
 
-// By number: {support, waits, operand, arity, {[argument] = {kind, count, size}}}.
+// By number: {support, waits, operand, arity, kinds, {[argument] = {kind, count, size}}}.
 // An argument that is left out is ARG_VALUE.
 static const struct call_spec call_specs[] = {
 %s};
@@ -75,15 +75,17 @@ static const struct call_variant call_variants[] = {
 }
 
 func cSpec(s table.Spec) string {
-	var args []string
+	var args, kinds []string
 	for i, arg := range s.Args {
 		if arg.Kind != table.Value {
 			args = append(args, fmt.Sprintf("[%d] = {%s, %d, %d}", i, cKinds[arg.Kind], arg.Count, arg.Size))
+			kinds = append(kinds, "KIND("+cKinds[arg.Kind]+")")
 		}
 	}
 	if args == nil {
-		args = []string{"{0}"} // C has no empty initialiser before C23.
+		args, kinds = []string{"{0}"}, []string{"0"} // C has no empty initialiser before C23.
 	}
-	return fmt.Sprintf("{%s, %s, %d, %d, {%s}}",
-		cSupport[s.Support], cWaits[s.Waits], s.Operand, len(s.Args), strings.Join(args, ", "))
+	return fmt.Sprintf("{%s, %s, %d, %d, %s, {%s}}",
+		cSupport[s.Support], cWaits[s.Waits], s.Operand, len(s.Args),
+		strings.Join(slices.Compact(kinds), " | "), strings.Join(args, ", "))
 }

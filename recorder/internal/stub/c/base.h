@@ -30,6 +30,8 @@ typedef int64_t i64;
 #define PATH_SIZE 4096
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+// A return is mispredicted after each real system call, so the common path has none to make.
+#define FAST_PATH inline __attribute__((always_inline))
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
 

@@ -35,7 +35,7 @@ struct call_variant {
 #define R11_AFTER_CALL 0x202
 #define SYSCALL_LENGTH 2
 
-static const struct call_spec unknown_call = {CALL_UNKNOWN, WAITS_MAYBE, 0, 0, {{0}}};
+static const struct call_spec unknown_call = {CALL_UNKNOWN, WAITS_MAYBE, 0, 0, 0, {{0}}};
 
 static const struct call_spec *find_spec(u32 number, const u64 *args) {
     if (number >= COUNT(call_specs) || call_specs[number].support == CALL_UNKNOWN)
@@ -61,7 +61,7 @@ static bool has_variants(const struct call *c) {
     return c->number < COUNT(call_specs) && call_specs[c->number].support == CALL_VARIES;
 }
 
-long call_waiting(struct call *c, const u64 args[6]) {
+static FAST_PATH long wait(struct call *c, const u64 args[6]) {
     bool releases = turn_is_shared();
     if (releases)
         turn_release(c->thread);
@@ -71,7 +71,9 @@ long call_waiting(struct call *c, const u64 args[6]) {
     return result;
 }
 
-static bool may_wait(const struct call *c) {
+long call_waiting(struct call *c, const u64 args[6]) { return wait(c, args); }
+
+static FAST_PATH bool may_wait(const struct call *c) {
     switch (c->spec->waits) {
     case WAITS_ON_FD:
         // Finding out costs a call, which a lone thread has no use for.
@@ -83,27 +85,38 @@ static bool may_wait(const struct call *c) {
     }
 }
 
-static long transfer(struct call *c) {
+static FAST_PATH long generic(struct call *c) {
+    u32 kinds = c->spec->kinds;
     bool waits = may_wait(c);
     struct reception reception;
     struct wait_mask mask;
-    receive_prepare(&reception, c, waits && turn_is_shared());
-    identity_redirect(c, reception.args);
-    wait_mask_begin(&mask, c, reception.args);
-    long result = waits ? call_waiting(c, reception.args) : sys_with(c->number, reception.args);
-    wait_mask_end(c->thread, result);
-    receive_finish(&reception, c, result);
-    return result;
-}
+    u64 *args = reception.args;
+    for (int i = 0; i < 6; i++)
+        args[i] = c->args[i];
 
-long call_generic(struct call *c) {
     print_begin(c);
-    long result = transfer(c);
-    send_finish(c, result);
-    print_end(c, result);
+    if (kinds & WRITTEN_KINDS)
+        receive_prepare(&reception, c, waits && turn_is_shared());
+    if (kinds & KIND(ARG_STRING))
+        identity_redirect(c, args);
+    if (kinds & MASK_KINDS)
+        wait_mask_begin(&mask, c, args);
+
+    long result = waits ? wait(c, args) : sys_with(c->number, args);
+
+    if (kinds & MASK_KINDS)
+        wait_mask_end(c->thread, result);
+    if (kinds & WRITTEN_KINDS)
+        receive_finish(&reception, c, result);
+    if (kinds & SENT_KINDS)
+        send_finish(c, result);
+    if (c->stream)
+        print_end(c, result);
     fds_track(c, result);
     return result;
 }
+
+long call_generic(struct call *c) { return generic(c); }
 
 // A call that the table cannot describe costs a gap, unless the kernel had no use for it either.
 static long pass_through(struct call *c) {
@@ -130,7 +143,7 @@ static long set_limit(struct call *c, u32 resource) {
     return result;
 }
 
-static long perform(struct call *c) {
+static FAST_PATH long perform(struct call *c) {
     struct thread *t = c->thread;
     if (unlikely(c->spec->support == CALL_REFUSED))
         return has_variants(c) ? -EINVAL : -ENOSYS;
@@ -205,24 +218,37 @@ static long perform(struct call *c) {
     case SYS_getcpu:
         return identity_cpu_call(c);
     default:
-        return call_generic(c);
+        return generic(c);
     }
 }
+
+static FAST_PATH noreturn void end_event(struct thread *t, u64 now) {
+    t->stall_ticks = 0;
+    if (unlikely(probes_waiting))
+        probes_plant();
+    if (unlikely(load(&ring->keyframe)))
+        keyframe_take(t);
+    if (unlikely(turn_is_over(now)))
+        turn_yield(t);
+    if (unlikely(t->interrupted))
+        signals_deliver(t);
+    enter_guest(t);
+}
+
+void resume(struct thread *t, u64 now) { end_event(t, now); }
 
 void on_call(struct thread *t, bool trapped) {
     u64 *regs = t->regs, now = ticks();
     regs[R11] = R11_AFTER_CALL;
     if ((u32)regs[RAX] == SYS_clock_gettime && !trapped && clock_read_quickly(t, now))
-        resume(t, now);
+        end_event(t, now);
 
     struct call c = {
-        .thread = t,
-        .number = regs[RAX],
-        .args = {regs[RDI], regs[RSI], regs[RDX], regs[R10], regs[R8], regs[R9]},
-    };
+        t, NULL, regs[RAX], {regs[RDI], regs[RSI], regs[RDX], regs[R10], regs[R8], regs[R9]}, 0, 0};
     c.spec = find_spec(c.number, c.args);
     log_enter(t, now);
-    send_note_inputs(&c);
+    if (c.spec->kinds & NOTED_KINDS)
+        send_note_inputs(&c);
     // Unwinders know a signal frame by the bytes of the code that returns from it.
     if (unlikely(trapped) && c.number != SYS_rt_sigreturn)
         patch_call_site(regs[RIP] - SYSCALL_LENGTH);
@@ -241,18 +267,5 @@ void on_call(struct thread *t, bool trapped) {
     } else {
         regs[RAX] = result;
     }
-    resume(t, now);
-}
-
-void resume(struct thread *t, u64 now) {
-    t->stall_ticks = 0;
-    if (unlikely(probes_waiting))
-        probes_plant();
-    if (unlikely(load(&ring->keyframe)))
-        keyframe_take(t);
-    if (unlikely(turn_is_over(now)))
-        turn_yield(t);
-    if (unlikely(t->interrupted))
-        signals_deliver(t);
-    enter_guest(t);
+    end_event(t, now);
 }

@@ -46,6 +46,13 @@ enum arg_kind {
     ARG_SIGMASK_PAIR, // behind a pointer and a size
 };
 
+#define KIND(kind) (1U << (kind))
+#define KINDS(first, last) (2 * KIND(last) - KIND(first))
+#define NOTED_KINDS KINDS(ARG_STRING, ARG_SEND_MMSG)
+#define SENT_KINDS KINDS(ARG_SEND, ARG_SEND_MMSG)
+#define WRITTEN_KINDS KINDS(ARG_SEND_MMSG, ARG_RECEIVE_MMSG)
+#define MASK_KINDS KINDS(ARG_SIGMASK, ARG_SIGMASK_PAIR)
+
 struct call_arg {
     u8 kind, count;
     u16 size;
@@ -53,6 +60,7 @@ struct call_arg {
 
 struct call_spec {
     u8 support, waits, operand, arity;
+    u32 kinds; // of all its arguments
     struct call_arg args[6];
 };
 

@@ -61,7 +61,9 @@ label call_gate
 	mov running(%rip), %r11
 	leave_guest
 	xor %esi, %esi
-	call on_call
+	// A call that never returns would spoil the prediction of the guest's own returns.
+	push $0
+	jmp on_call
 
 	.balign 16
 label probe_gate
@@ -72,7 +74,7 @@ label probe_gate
 	mov %rax, THREAD_R11(%r11)
 	call on_probe
 
-label enter_guest
+label load_guest
 	mov %rdi, %r11
 	mov %rdi, running(%rip)
 	mov THREAD_RIP(%r11), %rax
@@ -128,16 +130,21 @@ label fallible_begin
 
 label fallible_copy
 	xor %eax, %eax
-	// rep movsb takes longer to start than this loop takes over a few words.
+	// rep movsb takes longer to start than these loops take over a few words.
 	cmp $64, %rdx
 	ja 2f
-	test $7, %dl
-	jnz 2f
-1:	sub $8, %rdx
+	cmp $8, %rdx
+	jb 4f
+1:	mov -8(%rsi, %rdx), %rcx
+	mov %rcx, -8(%rdi, %rdx)
+	sub $8, %rdx
+	cmp $8, %rdx
+	jae 1b
+4:	dec %rdx
 	js 3f
-	mov (%rsi, %rdx), %rcx
-	mov %rcx, (%rdi, %rdx)
-	jmp 1b
+	mov (%rsi, %rdx), %cl
+	mov %cl, (%rdi, %rdx)
+	jmp 4b
 2:	mov %rdx, %rcx
 	rep movsb
 3:	ret

@@ -15,7 +15,10 @@ noreturn void boot(u64 *stack);
 // Ends an event: lets other threads have their turn, delivers signals, and goes on in the guest.
 noreturn void resume(struct thread *t, u64 now);
 // Only the last of those steps.
-noreturn void enter_guest(struct thread *t);
+static FAST_PATH noreturn void enter_guest(struct thread *t) {
+    __asm__ volatile("jmp load_guest" : : "D"(t) : "memory");
+    __builtin_unreachable();
+}
 
 noreturn void call_on_stack(void *top, void (*function)(struct thread *), struct thread *t);
 // Makes a clone call whose child runs function(t) on t's stack.

@@ -41,16 +41,14 @@ static long call_briefly(struct thread *t, long number, const u64 args[6]) {
     return result;
 }
 
-long call_until_signal(struct thread *t, long number, const u64 args[6]) {
-    for (;;) {
-        t->handled = false;
-        long result = guarded_call(&t->interrupted, number, args);
+long call_again(struct thread *t, long number, const u64 args[6], long result) {
+    for (;; result = call_once(t, number, args)) {
         // A call with a mask of its own is made with its signals blocked, and has no such race.
         if (result == RESTART_ALWAYS && t->interrupted)
             return t->restores_mask ? result : call_briefly(t, number, args);
         bool cut_short = result == RESTART_ALWAYS || result == RESTART_IF_ALLOWED ||
                          (result == -EINTR && t->handled);
-        if (likely(!cut_short) || t->interrupted)
+        if (!cut_short || t->interrupted)
             return result;
     }
 }

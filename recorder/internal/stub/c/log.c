@@ -22,7 +22,7 @@ void log_gap(enum gap_reason reason, u64 detail) {
     ring_doorbell();
 }
 
-static void *reserve(enum record_type type, u32 size) {
+static FAST_PATH void *reserve(enum record_type type, u32 size) {
     if (unlikely(!logging))
         return NULL;
     void *record = ring_reserve(type, size, false);
@@ -129,7 +129,7 @@ void log_clock(const struct thread *t, u64 now, const struct timespec *time) {
     ring_commit();
 }
 
-static bool try_effect(enum record_type type, struct range r, u64 offset, u64 value,
+static FAST_PATH bool try_effect(enum record_type type, struct range r, u64 offset, u64 value,
                        const void *data, u32 size) {
     struct record_effect *e = reserve(type, sizeof *e + size);
     if (!e)

@@ -51,16 +51,18 @@ static bool is_copy(const struct call *c, struct copy *copy) {
     return false;
 }
 
-void print_begin(struct call *c) {
+FAST_PATH void print_begin(struct call *c) {
     struct copy copy = {.to = 0};
-    if (!send_has_data(c) && !is_copy(c, &copy))
+    bool sends = c->spec->kinds & SENT_KINDS;
+    if (!sends && !is_copy(c, &copy))
         return;
     c->stream = fd_stream(c->thread->process, c->args[copy.to]);
     if (!c->stream)
         return;
     lock(c->thread);
     c->order = increment(&tree->order);
-    send_announce(c);
+    if (sends)
+        send_announce(c);
 }
 
 // The bytes never were in the guest's memory, so they are read again where the source allows it.
@@ -82,8 +84,6 @@ static void log_copied(const struct call *c, struct copy copy, u64 size) {
 }
 
 void print_end(struct call *c, long result) {
-    if (!c->stream)
-        return;
     struct copy copy;
     if (result > 0 && is_copy(c, &copy))
         log_copied(c, copy, result);

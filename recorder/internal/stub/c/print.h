@@ -4,7 +4,7 @@
 
 #include "call.h"
 
-// These enclose any call, and set its stream and order.
+// The first sets a call's stream and order. If it has a stream, the second must follow.
 void print_begin(struct call *c);
 void print_end(struct call *c, long result);
 // Lets a write that is under way finish, before its thread is ended by exit or exec.

@@ -128,12 +128,11 @@ static void stage_argument(struct stage *s, struct reception *r, const struct ca
 }
 
 static bool is_written(const struct call_arg *arg) {
-    return arg->kind >= ARG_SEND_MMSG && arg->kind <= ARG_RECEIVE_MMSG;
+    return KIND(arg->kind) & WRITTEN_KINDS;
 }
 
 void receive_prepare(struct reception *r, const struct call *c, bool through_scratch) {
     struct thread *t = c->thread;
-    __builtin_memcpy(r->args, c->args, sizeof r->args);
     for (int i = 0; i < c->spec->arity; i++)
         if (is_written(&c->spec->args[i]))
             r->room[i] = room_of(c, &c->spec->args[i]);
@@ -145,7 +144,7 @@ void receive_prepare(struct reception *r, const struct call *c, bool through_scr
                 stage_argument(&s, r, c, i);
         if (s.used <= s.size)
             return;
-        __builtin_memcpy(r->args, c->args, sizeof r->args);
+        memcpy(r->args, c->args, sizeof r->args);
         if (!thread_scratch(t, s.used)) {
             log_gap(GAP_NO_MEMORY, 0);
             return;

@@ -8,7 +8,7 @@
 #include "call.h"
 
 struct reception {
-    u64 args[6]; // for the kernel
+    u64 args[6]; // for the kernel; at first the call's own
     u64 room[6]; // in bytes, of each argument that it writes
 };
 

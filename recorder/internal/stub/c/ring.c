@@ -101,7 +101,7 @@ static bool await_room(u64 size) {
 }
 
 // Makes `size` contiguous bytes free at head, and sets limit for the records after them.
-static bool make_room(u64 size, bool final) {
+__attribute__((noinline)) static bool make_room(u64 size, bool final) {
     u64 to_end = RING_DATA_SIZE - head % RING_DATA_SIZE;
     u64 skipped = size > to_end ? to_end : 0;
     if (own_slot == NO_SLOT)
@@ -120,7 +120,7 @@ static bool make_room(u64 size, bool final) {
     return true;
 }
 
-void *ring_reserve(enum record_type type, u32 size, bool final) {
+FAST_PATH void *ring_reserve(enum record_type type, u32 size, bool final) {
     u64 padded = align_up(size, 8);
     head = ring->head; // drops a record that was reserved and not committed
     if (unlikely(head + padded > limit) && !make_room(padded, final))
@@ -131,7 +131,7 @@ void *ring_reserve(enum record_type type, u32 size, bool final) {
     return r;
 }
 
-void ring_commit(void) {
+FAST_PATH void ring_commit(void) {
     store(&ring->head, head);
     if (unlikely(load(&tree->idle)))
         ring_doorbell();

@@ -9,13 +9,6 @@
 
 typedef void visitor(const struct call *c, struct range buffer);
 
-static int data_argument(const struct call *c) {
-    u8 kind = c->spec->args[1].kind; // every call that sends has its data there
-    return kind >= ARG_SEND && kind <= ARG_SEND_MMSG ? 1 : -1;
-}
-
-bool send_has_data(const struct call *c) { return data_argument(c) >= 0; }
-
 static void visit_iovecs(const struct call *c, struct iovec_walk walk, visitor *visit) {
     for (struct range buffer; iovec_next(&walk, &buffer);)
         visit(c, buffer);
@@ -27,8 +20,9 @@ static void visit_message(const struct call *c, u64 address, u64 bytes, visitor 
         visit_iovecs(c, (struct iovec_walk){(u64)m.msg_iov, m.msg_iovlen, bytes}, visit);
 }
 
-// Visits the first `bytes` of the call's data, or of its first message.
-static void visit_data(const struct call *c, u64 bytes, visitor *visit) {
+// Visits the first `bytes` of the call's data, or of its first message. Every call that sends has
+// that in its second argument.
+static FAST_PATH void visit_data(const struct call *c, u64 bytes, visitor *visit) {
     const struct call_arg *arg = &c->spec->args[1];
     u64 address = c->args[1], count = c->args[arg->count];
     if (arg->kind == ARG_SEND && count)
@@ -48,7 +42,7 @@ void send_note_inputs(const struct call *c) {
     for (int i = 0; i < c->spec->arity && logging; i++) {
         const struct call_arg *arg = &c->spec->args[i];
         u64 address = c->args[i];
-        if (arg->kind == ARG_VALUE || arg->kind > ARG_SEND_MMSG || !address)
+        if (!(KIND(arg->kind) & NOTED_KINDS) || !address)
             continue;
         if (arg->kind == ARG_STRING)
             log_saw(address, address, fallible_string_length((char *)address, PATH_SIZE) + 1);
@@ -56,7 +50,7 @@ void send_note_inputs(const struct call *c) {
             log_saw(address, address, arg->size);
         else if (arg->kind == ARG_IN_SIZED)
             log_saw(address, address, min((u32)c->args[arg->count], MAX_NOTED_INPUT));
-        else if (i == data_argument(c))
+        else
             visit_data(c, HEAD_SIZE, note_head);
     }
 }
@@ -66,8 +60,7 @@ static void announce(const struct call *c, struct range buffer) {
 }
 
 void send_announce(const struct call *c) {
-    if (send_has_data(c))
-        visit_data(c, INT32_MAX, announce);
+    visit_data(c, INT32_MAX, announce);
 }
 
 static void log_sent(const struct call *c, struct range buffer) {
@@ -81,7 +74,7 @@ static void log_sent(const struct call *c, struct range buffer) {
 
 // Only the bytes that went are digested. A large buffer may take many partial writes.
 void send_finish(const struct call *c, long result) {
-    if (result <= 0 || !logging || !send_has_data(c))
+    if (result <= 0 || !logging)
         return;
     if (c->spec->args[1].kind != ARG_SEND_MMSG) {
         visit_data(c, result, log_sent);

@@ -5,8 +5,6 @@
 #include "call.h"
 
 void send_note_inputs(const struct call *c);
-// Whether the call sends data to the descriptor in args[0].
-bool send_has_data(const struct call *c);
 // Logs what a call is about to print.
 void send_announce(const struct call *c);
 // Logs what was sent, and printed.
