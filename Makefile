@@ -18,7 +18,7 @@ test: build
 	go test -timeout 12m $(TESTFLAGS) ./...
 
 test-long: build
-	@deploy/setup.sh test
+	@deploy/setup.sh test-long
 	REPRISE_TEST_LONG=1 go test -timeout 2h $(TESTFLAGS) ./...
 
 lint:

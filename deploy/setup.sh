@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Installs what a make target needs and the machine lacks; does nothing when all is there.
 #
-# Go, the demo's Python and golangci-lint go into .tools/ and need no root. The rest are Debian
-# packages, installed as root or through sudo.
+# Go, the demo's Python, golangci-lint and the long tests' newer interpreters go into .tools/ and
+# need no root. The rest are Debian packages, installed as root or through sudo.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -131,8 +131,26 @@ need_golangci_lint() {
         go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_version"
 }
 
+# need_interpreter NAME PROGRAM SPEC provides .tools/NAME/bin/PROGRAM. It stays off PATH, so that
+# the other tests keep the system's version.
+need_interpreter() {
+    "$tools/$1/bin/$2" --version >/dev/null 2>&1 || from_conda "$1" "$3" ||
+        die "the long tests need $3 as .tools/$1/bin/$2. Install micromamba and try again," \
+            "or install that version yourself and make .tools/$1 a link to its prefix."
+}
+
+need_newer_interpreters() {
+    need_interpreter python3.12 python3 python=3.12
+    need_interpreter python3.13 python3 python=3.13
+    need_interpreter node22 node nodejs=22
+}
+
 c_compiler=(gcc binutils libc6-dev linux-libc-dev)
 guests=(musl-tools python3 nodejs strace)
+test_subjects=(g++ python3-numpy libjpeg62-turbo libssl3)
+# Debian's alternatives make OpenBLAS the BLAS of every program on the machine, numpy included.
+long_test_subjects=(iproute2 libpython3.11-testsuite gunicorn python3-waitress uvicorn python3-flask
+    python3-pil libopenblas0-pthread node-express)
 
 case ${1-} in
 build) ;;
@@ -140,9 +158,13 @@ demo) need_python ;;
 generate) need_packages "${c_compiler[@]}" ;;
 fmt) need_packages git clang-format ;;
 bench) need_packages "${c_compiler[@]}" "${guests[@]}" ;;
-test) need_packages "${c_compiler[@]}" "${guests[@]}" g++ python3-numpy libjpeg62-turbo libssl3 ;;
+test) need_packages "${c_compiler[@]}" "${guests[@]}" "${test_subjects[@]}" ;;
+test-long)
+    need_packages "${c_compiler[@]}" "${guests[@]}" "${test_subjects[@]}" "${long_test_subjects[@]}"
+    need_newer_interpreters
+    ;;
 lint) need_packages "${c_compiler[@]}" g++ git clang-format flake8 mypy shellcheck ;;
-*) die "usage: $0 build|demo|test|lint|bench|generate|fmt" ;;
+*) die "usage: $0 build|demo|test|test-long|lint|bench|generate|fmt" ;;
 esac
 need_go
 [[ $1 != lint ]] || need_golangci_lint

@@ -1,0 +1,7 @@
+"""Work that needs only the standard library."""
+
+import uuid
+
+
+def work():
+    return str(uuid.uuid4())
