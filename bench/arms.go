@@ -60,6 +60,11 @@ func (b *bench) recording() string {
 	return filepath.Join(b.scratch, "recording")
 }
 
+// home is Reprise's data folder, which holds what it has learned about files.
+func (b *bench) home() string {
+	return filepath.Join(b.scratch, "home")
+}
+
 // command prepares argv to run in the given arm.
 func (b *bench) command(ctx context.Context, a arm, where placement, argv []string) *exec.Cmd {
 	var wrapper []string
@@ -83,6 +88,6 @@ func (b *bench) environment() []string {
 	return []string{
 		"PATH=" + os.Getenv("PATH"),
 		"HOME=" + b.scratch,
-		"REPRISE_HOME=" + filepath.Join(b.scratch, "home"),
+		"REPRISE_HOME=" + b.home(),
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -54,6 +55,17 @@ func (c *client) exchange(request []byte) (status int, body []byte, err error) {
 	defer response.Body.Close()
 	body, err = io.ReadAll(response.Body)
 	return response.StatusCode, body, err
+}
+
+// time returns the nanoseconds that a request takes to succeed.
+func (c *client) time(request []byte) (float64, error) {
+	start := time.Now()
+	status, _, err := c.exchange(request)
+	elapsed := time.Since(start)
+	if err == nil && status != http.StatusOK {
+		err = fmt.Errorf("a request got status %d", status)
+	}
+	return float64(elapsed), err
 }
 
 func (c *client) close() error {

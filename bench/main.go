@@ -45,7 +45,7 @@ func main() {
 	flag.StringVar(&b.reprise, "reprise", "bin/reprise", "the `program` to measure")
 	flag.StringVar(&b.python, "python", "/usr/bin/python3", "the Python `interpreter`, not a wrapper script")
 	flag.StringVar(&b.node, "node", "node", "the Node.js `interpreter`, not a wrapper script")
-	flag.BoolVar(&b.replay, "replay", false, "check that the recordings of calls and requests replay")
+	flag.BoolVar(&b.replay, "replay", false, "check that the recordings replay, other than those of start-up")
 	pattern := flag.String("run", "", "run only the workloads whose names match this `regexp`")
 	rounds := flag.Int("rounds", 0, "rounds per workload (default: each workload's own)")
 	flag.Parse()
@@ -105,7 +105,9 @@ func (b *bench) workloads(pattern string) ([]workload, error) {
 	}
 	var all []string
 	var chosen []workload
-	for _, w := range slices.Concat(b.callWorkloads(), b.requestWorkloads(), b.startupWorkloads()) {
+	for _, w := range slices.Concat(
+		b.callWorkloads(), b.requestWorkloads(), b.stallWorkloads(), b.spawnWorkloads(), b.startupWorkloads(),
+	) {
 		all = append(all, w.name)
 		if wanted.MatchString(w.name) {
 			chosen = append(chosen, w)
@@ -128,7 +130,8 @@ func (b *bench) buildPrograms(ctx context.Context) error {
 		{"gcc", "-O2", "-o", b.program("calls-glibc"), callsSource},
 		{"musl-gcc", "-O2", "-static", "-o", b.program("calls-musl"), callsSource},
 		{"go", "build", "-o", b.program("calls-go"), "./bench/workloads/gocalls"},
-		{"go", "build", "-o", b.program("echo-go"), "./functions/echo/go"},
+		{"go", "build", "-o", b.program("stall-go"), "./bench/workloads/gostall"},
+		{"go", "build", "-o", b.program("echo-go"), "./functions/echo/goecho"},
 	} {
 		cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"io"
+	"math"
+	"slices"
 	"strings"
 )
 
@@ -32,15 +34,39 @@ func (c comparison) row(s samples) row {
 		e := bootstrap(s[a], s[native], statistic)
 		r.cells[a] = c.relation.format(e)
 		if a == recorded && c.target != 0 {
-			r.verdict = fmt.Sprintf("%s: %s", c.relation.formatTarget(c.target), verdict(e, c.target))
+			r.verdict = c.judge(e)
 		}
 	}
 	return r
 }
 
+// worstRow reports each arm's worst round, and the slowest native one. A maximum has no interval.
+func (c comparison) worstRow(s samples) row {
+	r := row{label: c.label}
+	r.cells[native] = formatNanoseconds(slices.Max(s[native]))
+	for _, a := range []arm{control, recorded, straced} {
+		worst := math.Inf(-1)
+		for round, value := range s[a] {
+			worst = max(worst, c.relation.of(value, s[native][round]))
+		}
+		r.cells[a] = c.relation.formatValue(worst)
+		if a == recorded && c.target != 0 {
+			r.verdict = c.judge(estimate{worst, worst, worst})
+		}
+	}
+	return r
+}
+
+func (c comparison) judge(e estimate) string {
+	return fmt.Sprintf("%s: %s", c.relation.formatValue(c.target), verdict(e, c.target))
+}
+
 func logRow(bytes float64, operation string) row {
 	r := row{label: "log"}
 	r.cells[recorded] = fmt.Sprintf("%.1f bytes/%s", bytes, operation)
+	if bytes >= 1e4 {
+		r.cells[recorded] = fmt.Sprintf("%.0f KB/%s", bytes/1e3, operation)
+	}
 	return r
 }
 
@@ -59,23 +85,30 @@ func verdict(e estimate, target float64) string {
 }
 
 func (r relation) format(e estimate) string {
+	widest := max(-e.low, e.high)
 	switch {
 	case r == ratio && e.value < 10:
 		return fmt.Sprintf("%.3f [%.3f, %.3f]", e.value, e.low, e.high)
 	case r == ratio:
 		return fmt.Sprintf("%.1f [%.1f, %.1f]", e.value, e.low, e.high)
-	case e.value < 1e4:
+	case widest < 1e4:
 		return fmt.Sprintf("%+.0f ns [%.0f, %.0f]", e.value, e.low, e.high)
-	default:
+	case widest < 1e6:
 		return fmt.Sprintf("%+.0f us [%.0f, %.0f]", e.value/1e3, e.low/1e3, e.high/1e3)
+	default:
+		return fmt.Sprintf("%+.1f ms [%.1f, %.1f]", e.value/1e6, e.low/1e6, e.high/1e6)
 	}
 }
 
-func (r relation) formatTarget(target float64) string {
-	if r == ratio {
-		return fmt.Sprintf("%.2f", target)
+func (r relation) formatValue(value float64) string {
+	switch {
+	case r == ratio:
+		return fmt.Sprintf("%.2f", value)
+	case value < 0:
+		return "-" + formatNanoseconds(-value)
+	default:
+		return "+" + formatNanoseconds(value)
 	}
-	return fmt.Sprintf("%+.0f ns", target)
 }
 
 func formatNanoseconds(ns float64) string {

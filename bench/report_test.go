@@ -27,3 +27,16 @@ func TestRowJudgesTheRecordedArmAgainstNative(t *testing.T) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
 }
+
+func TestWorstRowComparesWithinRounds(t *testing.T) {
+	s := samples{native: {1e6, 9e6}, control: {0.5e6, 8e6}, recorded: {26e6, 30e6}, straced: {2e6, 11e6}}
+	got := comparison{label: "max", relation: excess, target: 20e6}.worstRow(s)
+	want := row{
+		label:   "max",
+		cells:   [armCount]string{"9.0 ms", "-500.0 us", "+25.0 ms", "+2.0 ms"},
+		verdict: "+20.0 ms: MISSED",
+	}
+	if got != want {
+		t.Errorf("got  %q\nwant %q", got, want)
+	}
+}

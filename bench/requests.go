@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -28,7 +27,8 @@ func (b *bench) requestWorkloads() []workload {
 		{"node", []string{b.node, "functions/echo/node/server.js"}, 30}, // until the JIT is done
 		{"go", []string{b.program("echo-go")}, 3},
 	} {
-		t := trial{argv: server.argv, where: b.oneCore(), warmUps: server.warmUps, attach: newRequestDriver}
+		t := trial{argv: server.argv, where: b.oneCore(), warmUps: server.warmUps}
+		t.attach = func(p *process, a arm) (driver, error) { return newRequestDriver(p, a) }
 		workloads = append(workloads, workload{
 			name:   fmt.Sprintf("request/%s/%s", server.language, t.where.name),
 			rounds: 100,
@@ -55,17 +55,18 @@ func requestRows(r result) []row {
 
 // A requestDriver sends an echo server one request after another, over one connection.
 type requestDriver struct {
-	client *client
-	pid    int // who is to get SIGTERM
-	sent   int
+	address netip.AddrPort
+	client  *client
+	pid     int // who is to get SIGTERM
+	sent    int
 }
 
-func newRequestDriver(p *process, a arm) (driver, error) {
+func newRequestDriver(p *process, a arm) (*requestDriver, error) {
 	address, err := listenAddress(p)
 	if err != nil {
 		return nil, err
 	}
-	d := &requestDriver{pid: p.cmd.Process.Pid}
+	d := &requestDriver{address: address, pid: p.cmd.Process.Pid}
 	if a == straced { // strace passes no signal on
 		members := family(d.pid)
 		d.pid = members[len(members)-1]
@@ -74,7 +75,7 @@ func newRequestDriver(p *process, a arm) (driver, error) {
 	return d, err
 }
 
-// listenAddress reads an echo server's first line.
+// listenAddress reads a server's first line.
 func listenAddress(p *process) (netip.AddrPort, error) {
 	banner, err := p.readLine()
 	if err != nil {
@@ -95,14 +96,9 @@ func (d *requestDriver) turn() (timing, error) {
 		token := uint64(d.sent) * 0x9e3779b97f4a7c15
 		request := post(fmt.Sprintf(`{"order":%d,"token":"%016x","items":["tea","milk"]}`, d.sent, token))
 
-		start := time.Now()
-		status, _, err := d.client.exchange(request)
-		latencies[i] = float64(time.Since(start))
-		if err != nil {
-			return timing{}, err
-		}
-		if status != 200 {
-			return timing{}, fmt.Errorf("request %d got status %d", d.sent, status)
+		var err error
+		if latencies[i], err = d.client.time(request); err != nil {
+			return timing{}, fmt.Errorf("request %d: %w", d.sent, err)
 		}
 	}
 	return timing{operations: len(latencies), median: median(latencies), mean: mean(latencies)}, nil

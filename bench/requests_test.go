@@ -13,7 +13,7 @@ import (
 
 func TestEchoServersKeepTheirContract(t *testing.T) {
 	goServer := filepath.Join(t.TempDir(), "echo")
-	if output, err := exec.Command("go", "build", "-o", goServer, "../functions/echo/go").CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", "build", "-o", goServer, "../functions/echo/goecho").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	for language, argv := range map[string][]string{

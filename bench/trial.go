@@ -12,8 +12,9 @@ import (
 	"time"
 )
 
-// settleTime lets a supervisor finish its last batch before its costs are read.
-const settleTime = 300 * time.Millisecond
+// settleTime lets a supervisor finish its last batch before its costs are read. It stores logs
+// about once a second.
+const settleTime = 1500 * time.Millisecond
 
 // A trial compares long-lived processes, one per arm, that all stay alive between their turns.
 type trial struct {
@@ -34,12 +35,13 @@ type driver interface {
 type timing struct {
 	operations   int
 	median, mean float64
+	background   float64 // of what the turn ran beside the operation, if anything
 }
 
 // A result holds a trial's costs per operation.
 type result struct {
-	median, mean, cpu samples // in nanoseconds
-	logBytes          float64
+	median, mean, background, cpu samples // in nanoseconds
+	logBytes                      float64
 }
 
 // A contestant is one arm of a running trial.
@@ -77,13 +79,16 @@ func (b *bench) runTrial(ctx context.Context, t trial, rounds int) (result, erro
 	}
 
 	time.Sleep(settleTime)
+	logAfter, err := b.logSize()
+	if err != nil {
+		return result{}, err
+	}
 	for a, c := range contestants {
 		if err := c.retire(); err != nil {
 			return result{}, fmt.Errorf("%v: %w", arm(a), err)
 		}
 	}
-	logAfter, err := b.logSize()
-	if err == nil && b.replay {
+	if b.replay {
 		err = b.checkReplay(ctx, contestants[recorded].output.Bytes())
 	}
 	return summarize(contestants, logAfter-logBefore), err
@@ -132,6 +137,7 @@ func summarize(contestants [armCount]*contestant, logGrowth int64) result {
 			cpu := c.cpuMarks[i+1] - c.cpuMarks[i]
 			r.median[a] = append(r.median[a], t.median)
 			r.mean[a] = append(r.mean[a], t.mean)
+			r.background[a] = append(r.background[a], t.background)
 			r.cpu[a] = append(r.cpu[a], float64(cpu)/float64(t.operations))
 			operations[a] += t.operations
 		}
@@ -140,11 +146,14 @@ func summarize(contestants [armCount]*contestant, logGrowth int64) result {
 	return r
 }
 
-// logSize returns the size of the recording's logs, without the files that they refer to.
+// logSize returns the size of the recording's logs and pages, without the files that they map.
 func (b *bench) logSize() (int64, error) {
 	var size int64
-	logs := filepath.Join(b.recording(), "logs")
-	err := filepath.WalkDir(logs, func(_ string, entry fs.DirEntry, err error) error {
+	files := filepath.Join(b.recording(), "files")
+	err := filepath.WalkDir(b.recording(), func(path string, entry fs.DirEntry, err error) error {
+		if path == files {
+			return fs.SkipDir
+		}
 		if err != nil || entry.IsDir() {
 			return err
 		}

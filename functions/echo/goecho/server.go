@@ -1,4 +1,4 @@
-// This command is a JSON echo server, for tests and benchmarks. See ../README.md.
+// Goecho is a JSON echo server, for tests and benchmarks. See ../README.md.
 package main
 
 import (
