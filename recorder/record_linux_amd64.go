@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -90,7 +91,26 @@ func start(tree *supervisor.Tree, program string, command []string) (*os.Process
 	}
 	tree.SetRootPid(root.Pid)
 	signals.To(root)
+	releaseInherited()
 	return root, nil
+}
+
+// releaseInherited lets go of the descriptors that were meant for the command, all but stderr, so
+// that whoever is at their other ends sees it when the command closes them.
+func releaseInherited() {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return
+	}
+	defer null.Close()
+	entries, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		// Whatever Go opens is closed on exec.
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags == 0 && fd != unix.Stderr {
+			_ = unix.Dup3(int(null.Fd()), fd, unix.O_CLOEXEC)
+		}
+	}
 }
 
 func cannotStart(name string, err error) error {

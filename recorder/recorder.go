@@ -30,8 +30,9 @@ type Result struct {
 	Err   error    // the recording is incomplete
 }
 
-// Record runs a command with this process's descriptors and environment. The signals that this
-// process gets go to the command, from now until it exits, so it can record only once.
+// Record runs a command in this process's place. The command gets its environment, all the
+// descriptors that it inherited, of which it keeps only stderr, and the signals that it is sent from
+// now on. So a process can record only once.
 //
 // An error means that the command did not start. Trouble with the recording never stops it.
 func Record(o Options) (Result, error) { return record(o) }

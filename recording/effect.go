@@ -19,6 +19,7 @@ const (
 	PrintData    Op = 12 // Data, which never was in memory, goes to stream Value
 	Saw          Op = 13 // a note for readers: Addr held Data on arrival
 	Remark       Op = 14 // a note for readers: Data is text; if Value is 1, some output is missing
+	Release      Op = 15 // the Shared Source is about to lose its last mapping, and is zero from then on
 )
 
 // An Effect is one change to a guest, or one check or note on it.
@@ -85,6 +86,7 @@ var operands = [...]operandSet{
 	PrintData:    hasValue | hasData,
 	Saw:          hasAddr | hasData,
 	Remark:       hasValue | hasData,
+	Release:      hasSource,
 }
 
 func (op Op) valid() bool { return op != 0 && int(op) < len(operands) }

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/reprise-faas/reprise/internal/cpu"
-	"github.com/reprise-faas/reprise/internal/printable"
 	"github.com/reprise-faas/reprise/recording"
 	"github.com/reprise-faas/reprise/replay/internal/executor"
 )
@@ -24,14 +23,18 @@ type guest struct {
 	shared   map[string]uint64 // offsets in sources.shared, by name
 }
 
-const noSlot = -1
+const (
+	noSlot        = -1
+	maxSharedName = 32
+)
 
-func startGuest(s *session, l recording.Layout) (*guest, error) {
+func startGuest(s *session, l recording.Layout, event uint64) (*guest, error) {
 	e, err := s.sandbox.Start(l.Reserved, l.ReservedSize)
 	if err != nil {
 		return nil, err
 	}
 	s.started = true
+	e.SetEvent(event)
 	e.SetGates(l.Gate, l.ProbeGate)
 	return &guest{Executor: e, session: s, slots: map[uint32]int{}, selected: noSlot, shared: map[string]uint64{}}, nil
 }
@@ -110,6 +113,8 @@ func (g *guest) applyEffect(thread uint32, f *recording.Effect) error {
 		g.Remap(f.Addr, f.Size, f.Offset, f.Value)
 	case recording.Discard:
 		g.Discard(f.Addr, f.Size)
+	case recording.Release:
+		return g.release(f.Source.Name)
 	case recording.Sent:
 		g.Check(f.Addr, f.Size, f.Value)
 	case recording.Print:
@@ -117,12 +122,25 @@ func (g *guest) applyEffect(thread uint32, f *recording.Effect) error {
 	case recording.PrintData:
 		g.Echo(f.Value, f.Data)
 	case recording.Remark:
-		if text := printable.Text(string(f.Data)); f.Value == 1 {
+		if text := quote(string(f.Data)); f.Value == 1 {
 			g.session.noteMissing("%s", text)
 		} else if g.Sync() == nil {
 			g.session.options.Remark(text)
 		}
 	}
+	return nil
+}
+
+func (g *guest) release(name string) error {
+	offset, ok := g.shared[name]
+	if !ok {
+		return nil
+	}
+	if err := g.Sync(); err != nil {
+		return err
+	}
+	g.session.sources.freeShared(offset)
+	delete(g.shared, name)
 	return nil
 }
 
@@ -168,6 +186,9 @@ func (g *guest) mapSource(f *recording.Effect) (err error) {
 		backing = executor.Files
 		base, err = g.session.sources.file(f.Source.Name)
 	case recording.Shared:
+		if len(f.Source.Name) > maxSharedName {
+			return fmt.Errorf("the recording is %w: it names shared memory with %d bytes", recording.ErrCorrupt, len(f.Source.Name))
+		}
 		var ok bool
 		if base, ok = g.shared[f.Source.Name]; !ok {
 			base, err = g.session.sources.newShared()

@@ -16,9 +16,7 @@ static long long now(void) {
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-static void call_getppid(void) {
-    getppid();
-}
+static void call_getppid(void) { getppid(); }
 
 static void call_write(void) {
     if (write(null_device, "x", 1) != 1) {
@@ -27,9 +25,7 @@ static void call_write(void) {
     }
 }
 
-static void call_clock_gettime(void) {
-    now();
-}
+static void call_clock_gettime(void) { now(); }
 
 static const struct call {
     const char *name;

@@ -36,7 +36,7 @@ import "errors"
 
 // Version identifies the analysis, and is part of the key under which its
 // results are cached. It changes whenever Find may give another result.
-const Version = 1
+const Version = 2
 
 // MaxCode is the greatest length of [Detour.Code] and [Probe.Code].
 const MaxCode = 48

@@ -8,6 +8,7 @@ package stub
 import "C"
 
 type (
+	FileID       C.struct_file_id
 	Slot         C.struct_slot
 	CPUIDMask    C.struct_cpuid_mask
 	Tree         C.struct_tree
@@ -75,6 +76,7 @@ const (
 	RecordMap         = C.RECORD_MAP
 	RecordMapFile     = C.RECORD_MAP_FILE
 	RecordMapShared   = C.RECORD_MAP_SHARED
+	RecordRelease     = C.RECORD_RELEASE
 	RecordUnmap       = C.RECORD_UNMAP
 	RecordProtect     = C.RECORD_PROTECT
 	RecordRemap       = C.RECORD_REMAP

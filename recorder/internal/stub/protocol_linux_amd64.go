@@ -3,10 +3,16 @@
 package stub
 
 type (
+	FileID struct {
+		Device uint64
+		Inode  uint64
+	}
 	Slot struct {
-		State uint32
-		Log   uint32
-		Pid   uint32
+		State  uint32
+		Log    uint32
+		Pid    uint32
+		Joined uint32
+		Shares [8]uint64
 	}
 	CPUIDMask struct {
 		Leaf    uint32
@@ -26,6 +32,7 @@ type (
 		Logs      uint32
 		Planned   uint32
 		Mask      [16]CPUIDMask
+		Output    [2]FileID
 		Order     uint64
 		Printing  uint32
 		Lease     uint32
@@ -104,12 +111,10 @@ type (
 		Offset uint32
 		Kind   uint8
 		Length uint8
-		Reg    uint8
-		Width  uint8
 		Back   uint8
 		Covers uint8
 		Size   uint8
-		Unused [5]uint8
+		Unused [7]uint8
 		Code   [48]uint8
 	}
 	Request struct {
@@ -137,8 +142,8 @@ const (
 	MaxDetourCode   = 0x30
 	MaxProbeChoices = 0x2
 	XSaveSize       = 0xa80
-	PlansOffset     = 0x10000
-	RingsOffset     = 0x2000000
+	PlansOffset     = 0x20000
+	RingsOffset     = 0x1000000
 	RingHeaderSize  = 0x1000
 	RingDataSize    = 0x200000
 	RingStride      = 0x201000
@@ -178,16 +183,17 @@ const (
 	RecordMap         = 0x16
 	RecordMapFile     = 0x17
 	RecordMapShared   = 0x18
-	RecordUnmap       = 0x19
-	RecordProtect     = 0x1a
-	RecordRemap       = 0x1b
-	RecordDiscard     = 0x1c
-	RecordSent        = 0x1d
-	RecordWillPrint   = 0x1e
-	RecordPrint       = 0x1f
-	RecordPrintData   = 0x20
-	RecordPrintLost   = 0x21
-	RecordSaw         = 0x22
+	RecordRelease     = 0x19
+	RecordUnmap       = 0x1a
+	RecordProtect     = 0x1b
+	RecordRemap       = 0x1c
+	RecordDiscard     = 0x1d
+	RecordSent        = 0x1e
+	RecordWillPrint   = 0x1f
+	RecordPrint       = 0x20
+	RecordPrintData   = 0x21
+	RecordPrintLost   = 0x22
+	RecordSaw         = 0x23
 )
 
 const (

@@ -58,7 +58,9 @@ func (s *scribe) effect(kind uint32, r *stub.EffectRecord, data []byte) error {
 		}
 		f.Op, f.Source, f.Data = recording.Map, recording.Source{Kind: recording.File, Name: string(data)}, s.paths(data)
 	case stub.RecordMapShared:
-		f.Op, f.Source = recording.Map, recording.Source{Kind: recording.Shared, Name: string(data[:min(len(data), 32)])}
+		f.Op, f.Source = recording.Map, sharedSource(data)
+	case stub.RecordRelease:
+		f.Op, f.Source = recording.Release, sharedSource(data)
 	case stub.RecordWillPrint, stub.RecordPrint, stub.RecordPrintData, stub.RecordPrintLost:
 		return s.print(kind, r, data)
 	default:
@@ -68,6 +70,11 @@ func (s *scribe) effect(kind uint32, r *stub.EffectRecord, data []byte) error {
 	}
 	s.add(f)
 	return nil
+}
+
+func sharedSource(name []byte) recording.Source {
+	const maxName = 32
+	return recording.Source{Kind: recording.Shared, Name: string(name[:min(len(name), maxName)])}
 }
 
 // makeRoom leaves an event open that can take another effect.

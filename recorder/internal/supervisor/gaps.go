@@ -18,7 +18,7 @@ var gapReasons = map[uint32]string{
 	stub.GapLargeFile:          "a mapped file is over the limit of 2 GiB",
 	stub.GapDeviceMapping:      "the process has mapped a device or System V shared memory",
 	stub.GapCannotPatch:        "code could not be rewritten; `reprise doctor` may say why",
-	stub.GapNoMemory:           "the recorder ran out of memory",
+	stub.GapNoMemory:           "the recorder ran out of memory or address space",
 	stub.GapNoProc:             "/proc/self/maps could not be read",
 	stub.GapTooManyMappings:    "the process is over the limit of 65,536 mappings",
 	stub.GapLargeSharing:       "the process shares over 16 MiB of writable memory with others",

@@ -25,7 +25,7 @@ func findSites(content []byte) (plan []byte, err error) {
 	}
 	for _, f := range found {
 		s := stub.Site{
-			Offset: uint32(f.Offset), Kind: uint8(f.Kind), Length: f.Length, Reg: f.Register, Width: f.Width,
+			Offset: uint32(f.Offset), Kind: uint8(f.Kind), Length: f.Length,
 			Back: f.Detour.Back, Covers: f.Detour.Covers, Fixups: f.Detour.Fixups,
 		}
 		s.Size = uint8(copy(s.Code[:], f.Detour.Code))

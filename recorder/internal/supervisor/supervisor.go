@@ -12,6 +12,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -105,7 +106,7 @@ func (s *Supervisor) Run() Report {
 			quietRounds = 0
 		}
 		// A stub reads the flag without a fence, so one more round passes before it is relied on.
-		timeout := drainInterval
+		timeout := min(drainInterval, cmp.Or(s.config.KeyframeInterval, never)/2+time.Millisecond)
 		if quietRounds > 1 && atomic.SwapUint32(&shared.Idle, 1) == 1 && quietRounds > 2 {
 			timeout = 0
 		}

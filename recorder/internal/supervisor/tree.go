@@ -118,8 +118,15 @@ func (t *Tree) PrepareRoot() error {
 	if err != nil {
 		return err
 	}
-	r.header.Stream[0], r.header.Stream[1] = stub.StreamFD{Fd: 1, Stream: 1}, stub.StreamFD{Fd: 2, Stream: 2}
-	r.header.Streams = 2
+	for i, fd := range []int{unix.Stdout, unix.Stderr} {
+		r.header.Stream[i] = stub.StreamFD{Fd: uint32(fd), Stream: uint32(fd)}
+		r.header.Streams++
+		// Guests open /dev/null for reasons of their own, so that one is not known by its file.
+		var st unix.Stat_t
+		if unix.Fstat(fd, &st) == nil && (st.Mode&unix.S_IFMT != unix.S_IFCHR || st.Rdev != unix.Mkdev(1, 3)) {
+			t.shared.Output[i] = stub.FileID{Device: st.Dev, Inode: st.Ino}
+		}
+	}
 	return r.unmap()
 }
 

@@ -62,6 +62,7 @@ var (
 	fsLabel      = cType{"char[FSLABEL_MAX]", 256, AsName}
 	fsxattr      = cType{"struct fsxattr", 28, AsPointer}
 	ifreq        = cType{"struct ifreq", 40, AsPointer}
+	iovec        = cType{"struct { void *base; unsigned long length; }", 16, AsPointer}
 	itimerspec   = cType{"struct __kernel_itimerspec", 32, AsItimerspec}
 	itimerval    = cType{"struct itimerval", 32, AsItimerval}
 	mqAttr       = cType{"struct mq_attr", 64, AsPointer}
@@ -100,6 +101,7 @@ var (
 	tms          = cType{"struct tms", 32, AsPointer}
 	uidPair      = cType{"__kernel_uid32_t[2]", 8, AsInts}
 	ustat        = cType{"struct { __kernel_daddr_t free; unsigned long inodes; char name[6], pack[6]; }", 32, AsPointer}
+	userRegs     = cType{"unsigned long[27]", 216, AsPointer}
 	utsname      = cType{"struct new_utsname", 390, AsUtsname}
 	waitStatus   = cType{"int", 4, AsWaitStatus}
 	winsize      = cType{"struct winsize", 8, AsWinsize}

@@ -16,7 +16,7 @@ import (
 var kernelHeaders = strings.Fields(`
 	asm/ioctls.h asm/prctl.h asm/signal.h asm/siginfo.h asm/sockios.h asm/stat.h asm/statfs.h asm/termios.h
 	linux/capability.h linux/eventpoll.h linux/fcntl.h linux/fiemap.h linux/fs.h linux/if.h linux/if_tun.h
-	linux/keyctl.h linux/mqueue.h linux/msg.h linux/nsfs.h linux/poll.h linux/prctl.h linux/random.h
+	linux/keyctl.h linux/mqueue.h linux/msg.h linux/nsfs.h linux/poll.h linux/prctl.h linux/ptrace.h linux/random.h
 	linux/resource.h linux/sched/types.h linux/seccomp.h linux/sem.h linux/serial.h linux/shm.h linux/sockios.h
 	linux/stat.h linux/sysinfo.h linux/time.h linux/times.h linux/timex.h linux/utsname.h`)
 

@@ -22,7 +22,7 @@ var prctls = map[uint32]Spec{
 	23:         recorded("PR_CAPBSET_READ", long),
 	24:         recorded("PR_CAPBSET_DROP", long),
 	25:         recorded("PR_GET_TSC", out(cInt)),
-	26:         gap("PR_SET_TSC", "The stub reads the time stamp counter.", long),
+	26:         refused("PR_SET_TSC", 1, "The stub reads the time stamp counter."),
 	27:         recorded("PR_GET_SECUREBITS"),
 	28:         recorded("PR_SET_SECUREBITS", word),
 	29:         recorded("PR_SET_TIMERSLACK", size),
@@ -86,4 +86,26 @@ var seccompOperations = map[uint32]Spec{
 	1: gap("SECCOMP_SET_MODE_FILTER", ownFilter, flags, pointer),
 	2: recorded("SECCOMP_GET_ACTION_AVAIL", flags, in(cInt)),
 	3: recorded("SECCOMP_GET_NOTIF_SIZES", flags, out(notifSizes)),
+}
+
+// Watching is recorded. A request that changes the tracee has no variant, and so is a gap.
+var ptraceRequests = map[uint32]Spec{
+	0:      recorded("PTRACE_TRACEME"),
+	1:      recorded("PTRACE_PEEKTEXT", pid, pointer, out(cLong)),
+	2:      recorded("PTRACE_PEEKDATA", pid, pointer, out(cLong)),
+	3:      recorded("PTRACE_PEEKUSR", pid, word, out(cLong)),
+	7:      recorded("PTRACE_CONT", pid, pointer, signal),
+	8:      recorded("PTRACE_KILL", pid),
+	12:     recorded("PTRACE_GETREGS", pid, pointer, out(userRegs)),
+	16:     recorded("PTRACE_ATTACH", pid),
+	17:     recorded("PTRACE_DETACH", pid, pointer, signal),
+	24:     recorded("PTRACE_SYSCALL", pid, pointer, signal),
+	0x4200: recorded("PTRACE_SETOPTIONS", pid, pointer, word),
+	0x4201: recorded("PTRACE_GETEVENTMSG", pid, pointer, out(cLong)),
+	0x4202: recorded("PTRACE_GETSIGINFO", pid, pointer, out(siginfo)),
+	0x4204: recorded("PTRACE_GETREGSET", pid, word, out(iovec)).note("The stub also logs the buffer that the iovec names."),
+	0x4206: recorded("PTRACE_SEIZE", pid, pointer, word),
+	0x4207: recorded("PTRACE_INTERRUPT", pid),
+	0x4208: recorded("PTRACE_LISTEN", pid),
+	0x420e: recorded("PTRACE_GET_SYSCALL_INFO", pid, size, outResult(opaqueByte, 2)),
 }

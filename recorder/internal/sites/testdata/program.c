@@ -17,17 +17,11 @@ __asm__(".pushsection .text\n"
 
 static int sockets[2];
 
-__attribute__((constructor)) static void own_constructor(void) {
-    READ_COUNTER();
-}
+__attribute__((constructor)) static void own_constructor(void) { READ_COUNTER(); }
 
-__attribute__((destructor)) static void own_destructor(void) {
-    READ_COUNTER();
-}
+__attribute__((destructor)) static void own_destructor(void) { READ_COUNTER(); }
 
-static void own_in_table(void) {
-    READ_COUNTER();
-}
+static void own_in_table(void) { READ_COUNTER(); }
 
 static void (*volatile table[])(void) = {own_in_table};
 

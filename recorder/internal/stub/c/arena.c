@@ -1,6 +1,7 @@
 #include "arena.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "entry.h"
 
@@ -38,9 +39,9 @@ static void *adopt(long start, u64 size) {
     return (void *)start;
 }
 
-// Suggests the lowest free address from the reserved range on. The kernel may choose another.
+// Suggests the lowest free address after the reserved range. The kernel may choose another.
 static u64 place(u64 size) {
-    u64 address = reserved.start;
+    u64 address = reserved.end;
     for (u32 i = first_after(address); i < mapping_count && mappings[i].start < address + size; i++)
         address = mappings[i].end;
     return address;
@@ -51,20 +52,34 @@ static void *map_anonymous(u64 size, int protection) {
     return adopt(sys(mmap, place(size), size, protection, flags, -1, 0), size);
 }
 
-bool arena_init(void) {
+void arena_init(void) {
     struct range image = stub_image();
     adopt(image.start, size_of(image));
-    reserved.start = image.start - DISTANCE;
-    reserved = pages_of((u64)map_anonymous(RESERVED_SIZE, PROT_NONE), RESERVED_SIZE);
-    return reserved.start != 0;
+    reserved = pages_of(image.start - DISTANCE, RESERVED_SIZE);
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
+    adopt(sys(mmap, reserved.start, RESERVED_SIZE, PROT_NONE, flags, -1, 0), RESERVED_SIZE);
+    arena_respect_limit();
 }
 
-struct range arena_reserved(void) { return reserved; }
+// A guest under a limit needs its address space more. The range is so remote that it stays free in
+// any case, and a replay says so if it does not.
+void arena_respect_limit(void) {
+    struct rlimit limit;
+    u32 i = first_after(reserved.start);
+    if (sys(getrlimit, RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY &&
+        mappings[i].start == reserved.start)
+        arena_unmap((void *)reserved.start);
+}
+
+struct range arena_reserved(void) {
+    return reserved;
+}
 
 void *arena_map(u64 size) { return map_anonymous(size, PROT_READ | PROT_WRITE); }
 
 void *arena_map_shared(int fd, u64 offset, u64 size) {
-    return adopt(sys(mmap, place(size), size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset), size);
+    return adopt(sys(mmap, place(size), size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset),
+                 size);
 }
 
 void *arena_map_alias(void *mapping, u64 offset, u64 size) {

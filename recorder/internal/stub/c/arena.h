@@ -5,7 +5,9 @@
 #include "base.h"
 
 // Sets aside the range in which a replayer may put itself.
-bool arena_init(void);
+void arena_init(void);
+// Gives that range up, if the guest's address space is limited.
+void arena_respect_limit(void);
 struct range arena_reserved(void);
 
 // These give NULL on failure, and are for the holder of the turn.

@@ -4,6 +4,7 @@
 //
 // From then on a thread comes back through a gate (entry.S) or a real signal handler (traps.c),
 // makes an event (call.c), and leaves through resume(). docs/architecture.md has the whole picture.
+#include <fcntl.h>
 #include <linux/prctl.h>
 #include <sys/mman.h>
 
@@ -41,6 +42,21 @@ static noreturn void fail(long error) {
         store(&ring->error, -error);
     for (;;)
         sys(exit_group, EXIT_FAILED);
+}
+
+// A program that a recorded one has started runs unrecorded rather than not at all.
+static noreturn void give_up(long error) {
+    if (first.program_fd >= 0) {
+        // There may have been no room to map the ring.
+        u64 left = slot_offset(first.slot) + offsetof(struct ring, left);
+        sys(pwrite64, first.tree_fd, &(u32){GAP_NO_MEMORY}, sizeof(u32), left);
+        sys(close, first.tree_fd);
+        if (own_process.known_actions)
+            signals_hand_over(thread_after(NULL));
+        sys(fcntl, first.program_fd, F_SETFD, FD_CLOEXEC);
+        sys(execveat, first.program_fd, "", first.argv, first.envp, AT_EMPTY_PATH);
+    }
+    fail(error);
 }
 
 static u64 *auxiliary(u64 type) {
@@ -87,13 +103,19 @@ static void describe_to_kernel(const struct image *program) {
     u64 heap = sys(brk, 0);
     u64 environment = (u64)(first.envp[0] ?: first.launch);
     struct prctl_mm_map map = {
-        .start_code = program->code.start, .end_code = program->code.end,
-        .start_data = program->data.start, .end_data = program->data.end,
-        .start_brk = heap, .brk = heap,
+        .start_code = program->code.start,
+        .end_code = program->code.end,
+        .start_data = program->data.start,
+        .end_data = program->data.end,
+        .start_brk = heap,
+        .brk = heap,
         .start_stack = (u64)first.pointer,
-        .arg_start = (u64)first.argv[0] ?: environment, .arg_end = environment,
-        .env_start = environment, .env_end = (u64)first.launch,
-        .auxv = (void *)first.auxv, .auxv_size = first.auxv_size,
+        .arg_start = (u64)first.argv[0] ?: environment,
+        .arg_end = environment,
+        .env_start = environment,
+        .env_end = (u64)first.launch,
+        .auxv = (void *)first.auxv,
+        .auxv_size = first.auxv_size,
         .exe_fd = -1,
     };
     sys(prctl, PR_SET_MM, PR_SET_MM_MAP, &map, sizeof map, 0);
@@ -106,7 +128,8 @@ static u64 load_program(const struct elf *elf) {
     u64 vdso = loader_map_vdso();
     if (!vdso || !loader_map(elf, &program) || !elf_open_loader(elf, &loader) ||
         (loader.fd >= 0 && !loader_map(&loader, &interpreter)))
-        fail(-ENOEXEC);
+        give_up(-ENOEXEC);
+    sys(close, first.tree_fd);
     sys(close, elf->fd);
     sys(close, loader.fd);
 
@@ -140,6 +163,7 @@ static noreturn void start(struct thread *t) {
     } else if (program_open(&p, first.path, first.path) != GAP_NONE || p.word_count > 0) {
         // The arguments on this stack are not the ones that a script's interpreter needs.
         sys(close, p.elf.fd);
+        sys(close, first.tree_fd);
         fail(exec_program(t, first.path, (u64)first.argv, (u64)first.envp));
     }
     identity_init(p.elf.fd, first.path);
@@ -158,11 +182,11 @@ static noreturn void start(struct thread *t) {
 void boot(u64 *stack) {
     read_stack(stack);
     struct thread *t = NULL;
-    if (!arena_init() || !ring_attach(first.tree_fd, first.slot) || !(t = thread_new()))
-        fail(-ENOMEM);
-    sys(close, first.tree_fd);
+    arena_init();
+    if (!ring_attach(first.tree_fd, first.slot) || !(t = thread_new()))
+        give_up(-ENOMEM);
     if (!(*auxiliary(AT_HWCAP2) & HWCAP2_FSGSBASE))
-        fail(-EOPNOTSUPP);
+        give_up(-EOPNOTSUPP);
     clock_init(*auxiliary(AT_SYSINFO_EHDR));
     vectors_init();
 
@@ -170,6 +194,6 @@ void boot(u64 *stack) {
     thread_count = 1;
     turn_init(t);
     if (failed(thread_attach(t)))
-        fail(-EOPNOTSUPP);
+        give_up(-EOPNOTSUPP);
     call_on_stack(t, start, t);
 }

@@ -1,8 +1,13 @@
 #include "call.h"
 
 #include <asm/prctl.h>
+#include <linux/prctl.h>
+#include <linux/seccomp.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
+#include <sys/uio.h>
 
+#include "arena.h"
 #include "clock.h"
 #include "clone.h"
 #include "exec.h"
@@ -19,7 +24,6 @@
 #include "receive.h"
 #include "ring.h"
 #include "send.h"
-#include "sharing.h"
 #include "sigframe.h"
 #include "signals.h"
 #include "turn.h"
@@ -118,11 +122,22 @@ static FAST_PATH long generic(struct call *c) {
 
 long call_generic(struct call *c) { return generic(c); }
 
+// Libraries try a filter that is NULL, to learn what the kernel supports.
+static bool installs_filter(const struct call *c) {
+    if (c->number == SYS_seccomp)
+        return c->args[0] == SECCOMP_SET_MODE_FILTER && c->args[2];
+    return c->number == SYS_prctl && c->args[0] == PR_SET_SECCOMP && c->args[2];
+}
+
 // A call that the table cannot describe costs a gap, unless the kernel had no use for it either.
 static long pass_through(struct call *c) {
+    if (installs_filter(c)) {
+        log_gap(GAP_CALL, c->number);
+        confined = true;
+    }
     long result = call_waiting(c, c->args);
     if (result != -ENOSYS && result != -EINVAL && result != -ENOTTY && result != -EBADF &&
-        result != -EPERM && result != -EOPNOTSUPP) {
+        result != -EFAULT && result != -EPERM && result != -EOPNOTSUPP) {
         u64 selector = has_variants(c) ? (u32)c->args[call_specs[c->number].operand] : 0;
         log_gap(GAP_CALL, selector << 32 | c->number);
     }
@@ -136,10 +151,21 @@ static long set_segment_base(struct call *c) {
     return result;
 }
 
+static long trace(struct call *c) {
+    long result = call_generic(c);
+    struct iovec filled;
+    if (c->args[0] == PTRACE_GETREGSET && result == 0 &&
+        guest_read(&filled, c->args[3], sizeof filled))
+        log_write((u64)filled.iov_base, filled.iov_len);
+    return result;
+}
+
 static long set_limit(struct call *c, u32 resource) {
     long result = call_generic(c);
     if (resource == RLIMIT_STACK)
         memory_grow_stack();
+    if (resource == RLIMIT_AS)
+        arena_respect_limit();
     return result;
 }
 
@@ -207,6 +233,8 @@ static FAST_PATH long perform(struct call *c) {
     case SYS_rt_sigreturn:
         return sigframe_pop(t);
 
+    case SYS_ptrace:
+        return trace(c);
     case SYS_gettimeofday:
     case SYS_time:
         return clock_legacy_call(c);

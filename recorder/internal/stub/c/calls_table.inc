@@ -105,7 +105,7 @@ static const struct call_spec call_specs[] = {
     [98] = {CALL_RECORDED, WAITS_NEVER, 0, 2, KIND(ARG_OUT), {[1] = {ARG_OUT, 0, 144}}}, // getrusage
     [99] = {CALL_RECORDED, WAITS_NEVER, 0, 1, KIND(ARG_OUT), {[0] = {ARG_OUT, 0, 112}}}, // sysinfo
     [100] = {CALL_RECORDED, WAITS_NEVER, 0, 1, KIND(ARG_OUT), {[0] = {ARG_OUT, 0, 32}}}, // times
-    [101] = {CALL_GAP, WAITS_NEVER, 0, 4, 0, {{0}}}, // ptrace
+    [101] = {CALL_VARIES, WAITS_NEVER, 0, 4, 0, {{0}}}, // ptrace
     [102] = {CALL_RECORDED, WAITS_NEVER, 0, 0, 0, {{0}}}, // getuid
     [103] = {CALL_VARIES, WAITS_NEVER, 0, 3, 0, {{0}}}, // syslog
     [104] = {CALL_RECORDED, WAITS_NEVER, 0, 0, 0, {{0}}}, // getgid
@@ -314,7 +314,7 @@ static const struct call_spec call_specs[] = {
     [307] = {CALL_RECORDED, WAITS_ON_FD, 0, 4, KIND(ARG_SEND_MMSG), {[1] = {ARG_SEND_MMSG, 2, 0}}}, // sendmmsg
     [308] = {CALL_RECORDED, WAITS_NEVER, 0, 2, 0, {{0}}}, // setns
     [309] = {CALL_RECORDED, WAITS_NEVER, 0, 3, KIND(ARG_OUT), {[0] = {ARG_OUT, 0, 4}, [1] = {ARG_OUT, 0, 4}}}, // getcpu
-    [310] = {CALL_GAP, WAITS_NEVER, 0, 6, 0, {{0}}}, // process_vm_readv
+    [310] = {CALL_RECORDED, WAITS_NEVER, 0, 6, KIND(ARG_RECEIVE_IOV), {[1] = {ARG_RECEIVE_IOV, 2, 0}}}, // process_vm_readv
     [311] = {CALL_GAP, WAITS_NEVER, 0, 6, 0, {{0}}}, // process_vm_writev
     [312] = {CALL_RECORDED, WAITS_NEVER, 0, 5, 0, {{0}}}, // kcmp
     [313] = {CALL_RECORDED, WAITS_MAYBE, 0, 3, KIND(ARG_STRING), {[1] = {ARG_STRING, 0, 0}}}, // finit_module
@@ -574,6 +574,24 @@ static const struct call_variant call_variants[] = {
     {72, 0x40e, {CALL_RECORDED, WAITS_NEVER, 0, 3, KIND(ARG_IN), {[2] = {ARG_IN, 0, 8}}}}, // fcntl F_SET_FILE_RW_HINT
     {72, 0x40f, {CALL_RECORDED, WAITS_NEVER, 0, 3, KIND(ARG_OUT), {[2] = {ARG_OUT, 0, 8}}}}, // fcntl F_GETDELEG
     {72, 0x410, {CALL_RECORDED, WAITS_NEVER, 0, 3, 0, {{0}}}}, // fcntl F_SETDELEG
+    {101, 0x0, {CALL_RECORDED, WAITS_NEVER, 0, 1, 0, {{0}}}}, // ptrace PTRACE_TRACEME
+    {101, 0x1, {CALL_RECORDED, WAITS_NEVER, 0, 4, KIND(ARG_OUT), {[3] = {ARG_OUT, 0, 8}}}}, // ptrace PTRACE_PEEKTEXT
+    {101, 0x2, {CALL_RECORDED, WAITS_NEVER, 0, 4, KIND(ARG_OUT), {[3] = {ARG_OUT, 0, 8}}}}, // ptrace PTRACE_PEEKDATA
+    {101, 0x3, {CALL_RECORDED, WAITS_NEVER, 0, 4, KIND(ARG_OUT), {[3] = {ARG_OUT, 0, 8}}}}, // ptrace PTRACE_PEEKUSR
+    {101, 0x7, {CALL_RECORDED, WAITS_NEVER, 0, 4, 0, {{0}}}}, // ptrace PTRACE_CONT
+    {101, 0x8, {CALL_RECORDED, WAITS_NEVER, 0, 2, 0, {{0}}}}, // ptrace PTRACE_KILL
+    {101, 0xc, {CALL_RECORDED, WAITS_NEVER, 0, 4, KIND(ARG_OUT), {[3] = {ARG_OUT, 0, 216}}}}, // ptrace PTRACE_GETREGS
+    {101, 0x10, {CALL_RECORDED, WAITS_NEVER, 0, 2, 0, {{0}}}}, // ptrace PTRACE_ATTACH
+    {101, 0x11, {CALL_RECORDED, WAITS_NEVER, 0, 4, 0, {{0}}}}, // ptrace PTRACE_DETACH
+    {101, 0x18, {CALL_RECORDED, WAITS_NEVER, 0, 4, 0, {{0}}}}, // ptrace PTRACE_SYSCALL
+    {101, 0x4200, {CALL_RECORDED, WAITS_NEVER, 0, 4, 0, {{0}}}}, // ptrace PTRACE_SETOPTIONS
+    {101, 0x4201, {CALL_RECORDED, WAITS_NEVER, 0, 4, KIND(ARG_OUT), {[3] = {ARG_OUT, 0, 8}}}}, // ptrace PTRACE_GETEVENTMSG
+    {101, 0x4202, {CALL_RECORDED, WAITS_NEVER, 0, 4, KIND(ARG_OUT), {[3] = {ARG_OUT, 0, 128}}}}, // ptrace PTRACE_GETSIGINFO
+    {101, 0x4204, {CALL_RECORDED, WAITS_NEVER, 0, 4, KIND(ARG_OUT), {[3] = {ARG_OUT, 0, 16}}}}, // ptrace PTRACE_GETREGSET
+    {101, 0x4206, {CALL_RECORDED, WAITS_NEVER, 0, 4, 0, {{0}}}}, // ptrace PTRACE_SEIZE
+    {101, 0x4207, {CALL_RECORDED, WAITS_NEVER, 0, 2, 0, {{0}}}}, // ptrace PTRACE_INTERRUPT
+    {101, 0x4208, {CALL_RECORDED, WAITS_NEVER, 0, 2, 0, {{0}}}}, // ptrace PTRACE_LISTEN
+    {101, 0x420e, {CALL_RECORDED, WAITS_NEVER, 0, 4, KIND(ARG_OUT_RESULT), {[3] = {ARG_OUT_RESULT, 2, 1}}}}, // ptrace PTRACE_GET_SYSCALL_INFO
     {103, 0x0, {CALL_RECORDED, WAITS_NEVER, 0, 1, 0, {{0}}}}, // syslog SYSLOG_ACTION_CLOSE
     {103, 0x1, {CALL_RECORDED, WAITS_NEVER, 0, 1, 0, {{0}}}}, // syslog SYSLOG_ACTION_OPEN
     {103, 0x2, {CALL_RECORDED, WAITS_MAYBE, 0, 3, KIND(ARG_OUT_RESULT), {[1] = {ARG_OUT_RESULT, 2, 1}}}}, // syslog SYSLOG_ACTION_READ
@@ -603,7 +621,7 @@ static const struct call_variant call_variants[] = {
     {157, 0x17, {CALL_RECORDED, WAITS_NEVER, 0, 2, 0, {{0}}}}, // prctl PR_CAPBSET_READ
     {157, 0x18, {CALL_RECORDED, WAITS_NEVER, 0, 2, 0, {{0}}}}, // prctl PR_CAPBSET_DROP
     {157, 0x19, {CALL_RECORDED, WAITS_NEVER, 0, 2, KIND(ARG_OUT), {[1] = {ARG_OUT, 0, 4}}}}, // prctl PR_GET_TSC
-    {157, 0x1a, {CALL_GAP, WAITS_NEVER, 0, 2, 0, {{0}}}}, // prctl PR_SET_TSC
+    {157, 0x1a, {CALL_REFUSED, WAITS_NEVER, 0, 2, 0, {{0}}}}, // prctl PR_SET_TSC
     {157, 0x1b, {CALL_RECORDED, WAITS_NEVER, 0, 1, 0, {{0}}}}, // prctl PR_GET_SECUREBITS
     {157, 0x1c, {CALL_RECORDED, WAITS_NEVER, 0, 2, 0, {{0}}}}, // prctl PR_SET_SECUREBITS
     {157, 0x1d, {CALL_RECORDED, WAITS_NEVER, 0, 2, 0, {{0}}}}, // prctl PR_SET_TIMERSLACK

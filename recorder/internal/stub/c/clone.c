@@ -91,8 +91,8 @@ static long start_vfork_child(struct thread *parent, const u64 args[6]) {
     child->altstack = parent->altstack;
     thread_count++;
     turn_lend(child);
-    long pid = clone_onto(args[FLAGS] & ~CHILD_WORD_FLAGS, child, args[PARENT_WORD], NULL, args[TLS],
-                          run_vfork_child);
+    long pid = clone_onto(args[FLAGS] & ~CHILD_WORD_FLAGS, child, args[PARENT_WORD], NULL,
+                          args[TLS], run_vfork_child);
     turn_reclaim(parent, child);
     thread_count--;
     if (!failed(pid)) {
@@ -136,8 +136,8 @@ static long start_process(struct thread *t, const u64 args[6]) {
     int slot = slot_claim();
     sharing_join();
     log_child(slot);
-    long pid = sys(clone, args[FLAGS] & ~CLONE_CHILD_CLEARTID, 0, args[PARENT_WORD], args[CHILD_WORD],
-                   args[TLS]);
+    long pid = sys(clone, args[FLAGS] & ~CLONE_CHILD_CLEARTID, 0, args[PARENT_WORD],
+                   args[CHILD_WORD], args[TLS]);
     if (pid == 0)
         become_child(t, args, slot);
     if (failed(pid)) {

@@ -44,7 +44,9 @@ long fallible_common_prefix(const void *a, const void *b, u64 size);
 extern const char vdso_image[], vdso_image_end[];
 extern const char __ehdr_start[], _etext[], _end[];
 
-static inline struct range stub_text(void) { return (struct range){(u64)__ehdr_start, (u64)_etext}; }
+static inline struct range stub_text(void) {
+    return (struct range){(u64)__ehdr_start, (u64)_etext};
+}
 static inline struct range stub_image(void) {
     return (struct range){(u64)__ehdr_start, align_up((u64)_end, PAGE)};
 }

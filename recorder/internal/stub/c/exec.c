@@ -78,7 +78,8 @@ static bool build_launch(const struct exec *e, const struct program *p, const in
     if (argc < 0 || envc < 0)
         return false;
     u64 pointers = p->word_count + argc + envc + 3;
-    const char **argv = (void *)thread_scratch(e->thread, pointers * sizeof(char *) + 2 * NAME_SIZE);
+    const char **argv =
+        (void *)thread_scratch(e->thread, pointers * sizeof(char *) + 2 * NAME_SIZE);
     if (!argv)
         return false;
 
@@ -100,7 +101,8 @@ static bool build_launch(const struct exec *e, const struct program *p, const in
     envp[envc] = launch;
     envp[envc + 1] = NULL;
 
-    memcpy(args, (u64[6]){fds[IMAGE_FD], (u64) "", (u64)argv, (u64)envp, AT_EMPTY_PATH}, 6 * sizeof *args);
+    memcpy(args, (u64[6]){fds[IMAGE_FD], (u64) "", (u64)argv, (u64)envp, AT_EMPTY_PATH},
+           6 * sizeof *args);
     return true;
 }
 
@@ -138,7 +140,7 @@ static long exec(const struct exec *e) {
     if (!e->thread->borrows_memory)
         print_settle(e->thread);
     enum gap_reason refusal = GAP_FOREIGN_PROGRAM;
-    if (e->path)
+    if (e->path && !confined)
         refusal = program_open(&p, e->path, e->name_lasts ? e->name : NULL);
     if (refusal)
         return exec_natively(e, refusal);

@@ -8,8 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "content.h"
 #include "guest.h"
-#include "sharing.h"
+#include "ring.h"
 
 // An entry of process.fds is a stream and a class.
 #define STREAM 0x03
@@ -37,25 +38,39 @@ static void forget_class(struct process *p, enum class class) {
             p->fds[fd] &= STREAM;
 }
 
-static enum class class_of(struct process *p, u32 fd) {
-    enum class class = entry(p, fd) & CLASS;
-    struct stat st;
-    if (likely(class != UNKNOWN) || failed(sys(fstat, fd, &st)))
-        return class;
-    if (S_ISDIR(st.st_mode) || S_ISBLK(st.st_mode) || S_ISREG(st.st_mode))
-        class = sharing_maps_file(&st) ? MAPPED_FILE : PLAIN_FILE;
+static u32 known_stream(const struct process *p, u32 fd) { return entry(p, fd) & STREAM; }
+
+// This finds a stream behind a symbolic link, or one that another process has sent.
+static u32 stream_of_file(const struct stat *st) {
+    for (u32 i = 0; i < COUNT(tree->output); i++)
+        if (same_file(tree->output[i], file_id_of(st)))
+            return i + 1;
+    return 0;
+}
+
+static enum class classify(struct process *p, u32 fd) {
+    struct stat st; if (confined || failed(sys(fstat, fd, &st))) return UNKNOWN;
+    u32 stream = known_stream(p, fd) ?: stream_of_file(&st);
+    enum class class = BLOCKING;
+    if (S_ISDIR(st.st_mode) || S_ISBLK(st.st_mode) || S_ISREG(st.st_mode)) class =
+        content_maps_file(&st) ? MAPPED_FILE : PLAIN_FILE;
     // A stream is shared with other processes, and any of them may make it block again.
-    else if (!fd_stream(p, fd) && (sys(fcntl, fd, F_GETFL) & O_NONBLOCK))
-        class = NONBLOCKING;
-    else
-        class = BLOCKING;
-    set_entry(p, fd, fd_stream(p, fd) | class);
+    else if (!stream && (sys(fcntl, fd, F_GETFL) & O_NONBLOCK)) class = NONBLOCKING;
+    set_entry(p, fd, stream | class);
     return class;
+}
+
+static FAST_PATH enum class class_of(struct process *p, u32 fd) {
+    enum class class = entry(p, fd) & CLASS;
+    return likely(class != UNKNOWN) ? class : classify(p, fd);
 }
 
 bool fd_may_block(struct process *p, u32 fd) { return class_of(p, fd) <= BLOCKING; }
 
-u32 fd_stream(const struct process *p, u32 fd) { return entry(p, fd) & STREAM; }
+u32 fd_stream(struct process *p, u32 fd) {
+    class_of(p, fd);
+    return known_stream(p, fd);
+}
 
 u32 fds_selectable(u32 count) {
     static u32 table_size = FD_SETSIZE; // the kernel's table only grows
@@ -71,37 +86,35 @@ u32 fds_selectable(u32 count) {
     return count;
 }
 
-void fds_recheck_files(void) {
-    forget_class(&own_process, PLAIN_FILE);
-}
+void fds_recheck_files(void) { forget_class(&own_process, PLAIN_FILE); }
 
 static void set_blocking(struct process *p, u32 fd, bool blocking) {
     enum class old = entry(p, fd) & CLASS;
     // The flag belongs to the open file, which other descriptors may share.
     if (blocking && old != BLOCKING)
         forget_class(p, NONBLOCKING);
-    if ((old == BLOCKING || old == NONBLOCKING) && !fd_stream(p, fd))
+    if ((old == BLOCKING || old == NONBLOCKING) && !known_stream(p, fd))
         set_entry(p, fd, blocking ? BLOCKING : NONBLOCKING);
 }
 
-// Returns the stream that a path such as /dev/stdout leads to.
+// Returns the stream that a path such as /dev/stdout leads to. Both may be the same file.
 static u32 stream_of_path(const struct process *p, u64 address) {
     char path[32];
     if (!guest_read_string(path, address, sizeof path))
         return 0;
     if (equal(path, "/dev/stdout") || equal(path, "/dev/stderr"))
-        return fd_stream(p, equal(path, "/dev/stdout") ? STDOUT_FILENO : STDERR_FILENO);
+        return known_stream(p, equal(path, "/dev/stdout") ? STDOUT_FILENO : STDERR_FILENO);
     const char *number = after_prefix(path, "/dev/fd/") ?: after_prefix(path, "/proc/self/fd/");
     if (!number)
         return 0;
     u32 fd = parse_number(&number, 10);
-    return *number ? 0 : fd_stream(p, fd);
+    return *number ? 0 : known_stream(p, fd);
 }
 
 static void track_open(struct process *p, u32 fd, u64 path, u32 flags) {
     set_entry(p, fd, (flags & O_ACCMODE) == O_RDONLY ? 0 : stream_of_path(p, path));
     if ((flags & O_TRUNC) && class_of(p, fd) == MAPPED_FILE)
-        sharing_file_changed(fd, (struct range){0, UINT64_MAX});
+        content_file_changed(fd, (struct range){0, UINT64_MAX});
 }
 
 // `offset` is where the write began, or negative for the descriptor's position.
@@ -111,12 +124,13 @@ static void track_write(struct process *p, u32 fd, long offset, u64 size) {
     if (offset < 0)
         offset = sys(lseek, fd, 0, SEEK_CUR) - size;
     bool appends = sys(fcntl, fd, F_GETFL) & O_APPEND;
-    sharing_file_changed(fd, (struct range){appends ? 0 : offset, appends ? UINT64_MAX : offset + size});
+    content_file_changed(
+        fd, (struct range){appends ? 0 : offset, appends ? UINT64_MAX : offset + size});
 }
 
 static void track_resize(struct process *p, u32 fd, u64 from) {
     if (class_of(p, fd) == MAPPED_FILE)
-        sharing_file_changed(fd, (struct range){from, UINT64_MAX});
+        content_file_changed(fd, (struct range){from, UINT64_MAX});
 }
 
 void fds_track(struct call *c, long result) {
@@ -150,7 +164,8 @@ void fds_track(struct call *c, long result) {
         break;
     case SYS_socket:
     case SYS_accept4:
-        set_entry(p, result, a[c->number == SYS_socket ? 1 : 3] & SOCK_NONBLOCK ? NONBLOCKING : BLOCKING);
+        set_entry(p, result,
+                  a[c->number == SYS_socket ? 1 : 3] & SOCK_NONBLOCK ? NONBLOCKING : BLOCKING);
         break;
     case SYS_open:
         track_open(p, result, a[0], a[1]);
@@ -184,8 +199,8 @@ void fds_track(struct call *c, long result) {
 void fds_export(const struct process *p, struct ring *to) {
     u32 count = 0;
     for (u32 fd = 0; fd < p->fd_limit && count < MAX_STREAM_FDS; fd++)
-        if (fd_stream(p, fd) && sys(fcntl, fd, F_GETFD) == 0)
-            to->stream[count++] = (struct stream_fd){fd, fd_stream(p, fd)};
+        if (known_stream(p, fd) && sys(fcntl, fd, F_GETFD) == 0)
+            to->stream[count++] = (struct stream_fd){fd, known_stream(p, fd)};
     to->streams = count;
 }
 

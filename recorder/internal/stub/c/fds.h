@@ -7,7 +7,7 @@
 
 bool fd_may_block(struct process *p, u32 fd);
 // Returns 1 for the recorded command's stdout, 2 for its stderr, and otherwise 0.
-u32 fd_stream(const struct process *p, u32 fd);
+u32 fd_stream(struct process *p, u32 fd);
 
 // How many of `count` descriptors select looks at. Some programs pass their limit with a small set.
 u32 fds_selectable(u32 count);

@@ -28,8 +28,12 @@ static long park(struct call *c, u32 operation, u32 bits) {
     struct timespec timeout;
     if (c->args[3] && !guest_read(&timeout, c->args[3], sizeof timeout))
         return -EFAULT;
-    u64 wait[6] = {(u64)&t->granted, operation | FUTEX_PRIVATE_FLAG, false,
-                   c->args[3] ? (u64)&timeout : 0, 0, ANY};
+    u64 wait[6] = {(u64)&t->granted,
+                   operation | FUTEX_PRIVATE_FLAG,
+                   false,
+                   c->args[3] ? (u64)&timeout : 0,
+                   0,
+                   ANY};
     turn_park(t, c->args[0], bits);
     long result = 0;
     while (result == 0 && !load(&t->granted))
@@ -92,7 +96,8 @@ static long lock_inheriting(struct call *c, u32 command) {
             return -EFAULT;
         if (!owner)
             return 0;
-        u32 clock = command == FUTEX_LOCK_PI ? FUTEX_CLOCK_REALTIME : c->args[1] & FUTEX_CLOCK_REALTIME;
+        u32 clock =
+            command == FUTEX_LOCK_PI ? FUTEX_CLOCK_REALTIME : c->args[1] & FUTEX_CLOCK_REALTIME;
         long result = park(c, FUTEX_WAIT_BITSET | clock, ANY);
         if (result)
             return result == -EINTR || result == RESTART_IF_ALLOWED ? RESTART_ALWAYS : result;

@@ -7,7 +7,8 @@
 
 void interrupt_call(ucontext_t *context) {
     greg_t *regs = context->uc_mcontext.gregs;
-    if ((u64)regs[REG_RIP] < (u64)guarded_call_begin || (u64)regs[REG_RIP] > (u64)guarded_call_instruction)
+    if ((u64)regs[REG_RIP] < (u64)guarded_call_begin ||
+        (u64)regs[REG_RIP] > (u64)guarded_call_instruction)
         return;
     bool restarted = (u64)regs[REG_RCX] == (u64)guarded_call_return;
     regs[REG_RAX] = restarted ? RESTART_IF_ALLOWED : RESTART_ALWAYS;
@@ -15,10 +16,12 @@ void interrupt_call(ucontext_t *context) {
 }
 
 long timer_start(const struct thread *t, int clock, int value, long period) {
-    struct sigevent event = {.sigev_value.sival_int = value, .sigev_signo = SIGTICK,
-                             .sigev_notify = SIGEV_THREAD_ID, ._sigev_un._tid = t->tid};
+    struct sigevent event = {.sigev_value.sival_int = value,
+                             .sigev_signo = SIGTICK,
+                             .sigev_notify = SIGEV_THREAD_ID,
+                             ._sigev_un._tid = t->tid};
     int timer;
-    long result = sys(timer_create, clock, &event, &timer);
+    long result = confined ? -EPERM : sys(timer_create, clock, &event, &timer);
     if (failed(result))
         return result;
     sys(timer_settime, timer, 0, &((struct itimerspec){duration(period), duration(period)}), NULL);

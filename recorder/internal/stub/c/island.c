@@ -34,7 +34,8 @@ static struct island *new_island(u64 origin) {
         if (sys(mmap, address, size, PROT_READ | PROT_WRITE, flags, -1, 0) == (long)address) {
             sys(mprotect, address, CODE_SIZE, PROT_READ | PROT_EXEC);
             log_effect(RECORD_MAP, pages_of(address, CODE_SIZE), 0, PROT_READ | PROT_EXEC);
-            log_effect(RECORD_MAP, pages_of(address + CODE_SIZE, DATA_SIZE), 0, PROT_READ | PROT_WRITE);
+            log_effect(RECORD_MAP, pages_of(address + CODE_SIZE, DATA_SIZE), 0,
+                       PROT_READ | PROT_WRITE);
             islands[island_count] = (struct island){.start = address};
             return &islands[island_count++];
         }
@@ -98,7 +99,8 @@ void trampoline_relocate(struct trampoline *t, const struct site *s, u64 origin)
 
 bool trampoline_finish(struct trampoline *t) {
     struct range pages = pages_of(t->address, t->size);
-    if (t->out_of_reach || failed(sys(mprotect, pages.start, size_of(pages), PROT_READ | PROT_WRITE)))
+    if (t->out_of_reach ||
+        failed(sys(mprotect, pages.start, size_of(pages), PROT_READ | PROT_WRITE)))
         return false;
     memcpy((void *)t->address, t->code, t->size);
     t->island->code_used += align_up(t->size, 16);

@@ -72,7 +72,7 @@ static void log_memory(void) {
 
 void keyframe_take(struct thread *t) {
     // A vfork child is not the process whose state is wanted.
-    if (t->borrows_memory || !ring_has_room())
+    if (t->borrows_memory || confined || !ring_has_room())
         return;
     store(&ring->keyframe, false);
     identify_files();

@@ -4,6 +4,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "lease.h"
+#include "log.h"
 #include "ring.h"
 
 union control {
@@ -37,6 +39,7 @@ static bool send_request(int socket, struct request *request, int fd) {
 static bool receive_reply(int socket, struct reply *reply, int received[2]) {
     struct pollfd readable = {.fd = socket, .events = POLLIN};
     for (struct patience p = {0}; sys(poll, &readable, 1, PATIENCE_STEP / MILLISECOND) <= 0;) {
+        lease_renew();
         if (!patience_lasts(&p)) {
             silent_at = p.heartbeat;
             return false;
@@ -57,7 +60,7 @@ static bool receive_reply(int socket, struct reply *reply, int received[2]) {
 
 void link_ask(struct request *request, int fd, struct reply *reply, int received[2]) {
     bool answered = false;
-    if (!load(&tree->closed) && load(&tree->heartbeat) != silent_at) {
+    if (!confined && !load(&tree->closed) && load(&tree->heartbeat) != silent_at) {
         long socket = sys(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
         if (!failed(socket)) {
             answered = send_request(socket, request, fd) && receive_reply(socket, reply, received);

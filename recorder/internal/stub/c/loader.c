@@ -16,7 +16,7 @@ static long map(u64 address, u64 size, int protection, int flags, int fd, u64 of
 static bool place(const struct elf *elf, u64 *bias) {
     struct range span = {UINT64_MAX, 0};
     u64 alignment = PAGE;
-    FOR_EACH_SEGMENT(s, elf) {
+    FOR_EACH_SEGMENT (s, elf) {
         if (s->p_type != PT_LOAD)
             continue;
         struct range pages = pages_of(s->p_vaddr, s->p_memsz);
@@ -41,7 +41,8 @@ static bool map_segment(int fd, const Elf64_Phdr *s, u64 bias) {
     u64 start = bias + s->p_vaddr, file_end = start + s->p_filesz;
     struct range file = pages_of(start, s->p_filesz), zeros = pages_of(start, s->p_memsz);
     if (s->p_filesz) {
-        if (failed(map(file.start, size_of(file), protection, MAP_FIXED, fd, align_down(s->p_offset, PAGE))))
+        if (failed(map(file.start, size_of(file), protection, MAP_FIXED, fd,
+                       align_down(s->p_offset, PAGE))))
             return false;
         zeros.start = file.end;
         static const u8 blank[PAGE];
@@ -57,7 +58,7 @@ bool loader_map(const struct elf *elf, struct image *image) {
     if (!place(elf, &image->bias))
         return false;
     image->entry = image->bias + elf->header.e_entry;
-    FOR_EACH_SEGMENT(s, elf) {
+    FOR_EACH_SEGMENT (s, elf) {
         if (s->p_type == PT_GNU_STACK)
             image->wants_executable_stack = s->p_flags & PF_X;
         if (s->p_type != PT_LOAD)

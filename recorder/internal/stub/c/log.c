@@ -5,7 +5,7 @@
 #include "ring.h"
 #include "vectors.h"
 
-bool logging;
+bool logging, confined;
 
 static u32 epoch;
 static u32 logged_tid;
@@ -130,7 +130,7 @@ void log_clock(const struct thread *t, u64 now, const struct timespec *time) {
 }
 
 static FAST_PATH bool try_effect(enum record_type type, struct range r, u64 offset, u64 value,
-                       const void *data, u32 size) {
+                                 const void *data, u32 size) {
     struct record_effect *e = reserve(type, sizeof *e + size);
     if (!e)
         return true;

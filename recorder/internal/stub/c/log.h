@@ -9,6 +9,9 @@ extern bool logging;
 
 // Stops logging until a keyframe or an exec. Threads, futexes and signals go on as before.
 void log_gap(enum gap_reason reason, u64 detail);
+// Set once the guest has a seccomp filter of its own, which may kill it for a call of the stub's.
+// The gap then lasts, and the stub makes only the calls that it needs to keep the guest going.
+extern bool confined;
 // Starts a log, or starts it again: every thread has to give its whole state once more.
 void log_restart(void);
 // Makes t the thread of what follows.

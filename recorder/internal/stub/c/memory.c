@@ -6,11 +6,13 @@
 #include <sys/stat.h>
 
 #include "clock.h"
+#include "content.h"
 #include "entry.h"
 #include "fds.h"
 #include "link.h"
 #include "log.h"
 #include "patch.h"
+#include "ring.h"
 #include "sharing.h"
 
 #define PROTECTIONS (PROT_READ | PROT_WRITE | PROT_EXEC)
@@ -64,16 +66,16 @@ static enum gap_reason identify(struct region *r, int fd, const struct stat *st)
 
 void memory_identify(struct region *r, int fd) {
     struct stat st;
-    if (sys(fstat, fd, &st) == 0 && st.st_dev == r->file.device && st.st_ino == r->file.inode &&
+    if (sys(fstat, fd, &st) == 0 && same_file(r->file, file_id_of(&st)) &&
         identify(r, fd, &st) == GAP_NONE)
         patch_instructions(r);
 }
 
 static void map_anonymous(struct region *new, bool shared) {
-    static u64 shared_count;
+    static u32 shared_count;
     if (shared) {
         new->flags = REGION_SHARED;
-        new->file = (struct file_id){0, ++shared_count};
+        new->file = (struct file_id){0, (u64)own_log() << 32 | ++shared_count};
         new->offset = 0;
         if (region_add(new))
             sharing_join();
@@ -89,8 +91,8 @@ static void map_file(struct region *new, bool shared, int fd) {
     if (!S_ISREG(st.st_mode))
         return log_gap(GAP_DEVICE_MAPPING, 0);
 
-    new->flags = REGION_FILE | (new->protection & PROT_WRITE ? REGION_TOUCHED : 0);
-    new->file = (struct file_id){st.st_dev, st.st_ino};
+    new->flags = REGION_FILE | (new->protection &PROT_WRITE ? REGION_TOUCHED : 0);
+    new->file = file_id_of(&st);
     if (shared && ((sys(fcntl, fd, F_GETFL) & O_ACCMODE) != O_RDONLY ||
                    seconds_since(st.st_mtim) < SETTLED_SECONDS)) {
         new->flags |= REGION_SHARED;
@@ -107,7 +109,7 @@ static void map_file(struct region *new, bool shared, int fd) {
     memory_log_map(r, r->range, r->protection);
     if (r->flags & REGION_SHARED) {
         sharing_join();
-        sharing_log_content(r, r->range);
+        content_log_new(r, fd);
     }
     patch_instructions(r);
 }
@@ -122,6 +124,7 @@ long memory_map(const u64 args[6]) {
         .offset = args[5],
     };
     bool shared = (args[3] & MAP_TYPE) != MAP_PRIVATE;
+    content_before_unmap(new.range);
     regions_remove(new.range);
     if (args[3] & MAP_ANONYMOUS)
         map_anonymous(&new, shared);
@@ -133,6 +136,7 @@ long memory_map(const u64 args[6]) {
 long memory_unmap(u64 address, u64 size) {
     long result = sys(munmap, address, size);
     if (result == 0) {
+        content_before_unmap(pages_of(address, size));
         regions_remove(pages_of(address, size));
         log_effect(RECORD_UNMAP, pages_of(address, size), 0, 0);
     }
@@ -157,7 +161,7 @@ long memory_protect(u64 address, u64 size, int protection) {
         r->protection = protection & PROTECTIONS;
         r->flags |= protection & PROT_WRITE ? REGION_TOUCHED : 0;
         if (was_hidden && (r->flags & (REGION_SHARED | REGION_CHANGED)))
-            sharing_log_content(r, r->range);
+            content_log(r, r->range);
         patch_instructions(r);
     }
     return result;
@@ -186,9 +190,8 @@ long memory_remap(const u64 args[6]) {
         log_effect(RECORD_REMAP, old, new.start, size_of(new));
     if (r && (r->flags & REGION_FILE) && size_of(new) > size_of(old)) {
         r->flags |= REGION_CHANGED;
-        sharing_log_content(r, (struct range){new.start + size_of(old), new.end});
+        content_log(r, (struct range){new.start + size_of(old), new.end});
     }
-    sharing_check_size();
     return address;
 }
 
@@ -203,7 +206,7 @@ static long discard(struct range range, int advice) {
     for (struct range part; !is_empty(range); range.start = part.end) {
         struct region *r = region_first_part(range, &part);
         if (r && (advice == MADV_REMOVE || (r->flags & REGION_CHANGED)))
-            sharing_log_content(r, part);
+            content_log(r, part);
         if (r && (r->flags & REGION_REWRITTEN)) {
             r->flags &= ~REGION_REWRITTEN;
             patch_instructions(r);
@@ -268,23 +271,26 @@ void memory_grow_stack(void) {
     struct rlimit limit;
     sys(getrlimit, RLIMIT_STACK, &limit);
     // The kernel puts other mappings below the stub.
-    u64 lowest = max(stack.end - align_down(min(limit.rlim_cur, MAX_STACK), PAGE), stub_image().end + MIB);
+    u64 lowest =
+        max(stack.end - align_down(min(limit.rlim_cur, MAX_STACK), PAGE), stub_image().end + MIB);
     if (lowest >= stack.start)
         return;
     log_effect(RECORD_MAP, (struct range){lowest, stack.start}, 0, PROT_READ | PROT_WRITE);
     stack.start = lowest;
 }
 
-struct range memory_stack(void) { return stack; }
+struct range memory_stack(void) {
+    return stack;
+}
 
 void memory_log_fork(void) {
-    FOR_EACH_REGION(r) {
+    FOR_EACH_REGION (r) {
         if (r->flags & REGION_WIPED_ON_FORK)
             log_effect(RECORD_DISCARD, r->range, 0, 0);
         // In a replay each process has its own copy of what it shared.
         if (r->flags & REGION_SHARED) {
             memory_log_map(r, r->range, r->protection);
-            sharing_log_content(r, r->range);
+            content_log(r, r->range);
         }
     }
 }

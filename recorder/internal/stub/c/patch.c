@@ -3,14 +3,19 @@
 #include <sys/mman.h>
 
 #include "guest.h"
+#include "instructions.h"
 #include "island.h"
 #include "ring.h"
 
 #define JMP_REL32 0xe9
 #define INT3 0xcc
-#define UD2 0x0b0f
 // A patch costs about as much as five traps, and many sites are passed only once.
 #define TRAPS_BEFORE_PATCH 4
+
+#define MAX_RESTING_PLACES 4096
+
+static u64 resting_places[MAX_RESTING_PLACES];
+static u32 resting_count;
 
 struct plan {
     const struct site *first, *end;
@@ -29,7 +34,7 @@ static struct plan plan_from(const struct region *r, u64 offset) {
     return (struct plan){low, end};
 }
 
-const struct site *patch_site_at(u64 address) {
+static const struct site *site_at(u64 address) {
     const struct region *r = region_at(address);
     if (!r)
         return NULL;
@@ -56,6 +61,24 @@ bool patch_is_sensitive(u64 address) {
         return false;
     u64 jump = p.first->offset - p.first->back;
     return offset > jump && offset < jump + p.first->covers;
+}
+
+void patch_note_resting(u64 address) {
+    if (!patch_is_allowed(region_at(address)) ||
+        !patch_spares_resting((struct range){address, address + 1}))
+        return;
+    if (resting_count < MAX_RESTING_PLACES)
+        resting_places[resting_count] = address;
+    resting_count++;
+}
+
+bool patch_spares_resting(struct range bytes) {
+    if (resting_count > MAX_RESTING_PLACES)
+        return is_empty(bytes);
+    for (u32 i = 0; i < resting_count; i++)
+        if (contains(bytes, resting_places[i]))
+            return false;
+    return true;
 }
 
 // The pages stay executable throughout. Where a policy forbids that, this fails before any harm.
@@ -85,15 +108,14 @@ void patch_instructions(struct region *r) {
             continue;
         if (!opened && !(opened = open_code(r, r->range)))
             return log_gap(GAP_CANNOT_PATCH, 0);
-        guest_set(address, &(u16){UD2}, sizeof(u16));
+        instruction_disable(address, s->length);
     }
     if (opened)
         close_code(r, r->range);
 }
 
 bool patch_is_allowed(const struct region *r) {
-    return r && (r->protection & PROT_EXEC) &&
-           (r->flags & ~REGION_REWRITTEN) == REGION_FILE;
+    return r && (r->protection & PROT_EXEC) && (r->flags & ~REGION_REWRITTEN) == REGION_FILE;
 }
 
 bool patch_jump(const struct region *r, u64 address, const struct site *s, u64 target) {
@@ -117,16 +139,17 @@ static bool is_hot(u64 address) {
 }
 
 void patch_call_site(u64 address) {
-    if (!is_hot(address))
+    if (confined || !is_hot(address))
         return;
     const struct region *r = region_at(address);
-    const struct site *s = patch_site_at(address);
+    const struct site *s = site_at(address);
     if (!patch_is_allowed(r) || !s || s->kind != SITE_SYSCALL || address - s->back < r->range.start)
         return;
     // A path that branches past the jump keeps trapping. No detour starts with a jump of its own.
     u64 jump = address - s->back;
     u8 first;
-    if (!guest_read(&first, jump, 1) || first == JMP_REL32)
+    if (!guest_read(&first, jump, 1) || first == JMP_REL32 ||
+        !patch_spares_resting((struct range){jump + 1, jump + s->covers}))
         return;
 
     struct trampoline t;

@@ -5,15 +5,18 @@
 
 #define JUMP_SIZE 5
 
-// Replaces cpuid, rdtsc and their like with ud2, if r is code in which that is still to do.
+// Disables cpuid, rdtsc and their like, if r is code in which that is still to do.
 void patch_instructions(struct region *r);
 // Gives the syscall instruction at this address its detour, once it has trapped often enough.
 void patch_call_site(u64 address);
 
-// Returns the site that starts at address, or NULL.
-const struct site *patch_site_at(u64 address);
-// Whether a thread must not rest at address: it is in a trampoline, or a detour may overwrite it.
+// Whether a thread had better not rest at address: it is in a trampoline, or a detour may overwrite
+// it.
 bool patch_is_sensitive(u64 address);
+// A thread has been stopped at address, and may go on from there at any later time.
+void patch_note_resting(u64 address);
+// Whether no thread may rest in these bytes.
+bool patch_spares_resting(struct range bytes);
 // Whether any of these bytes belong to a site or its detour.
 bool patch_overlaps_site(const struct region *r, struct range bytes);
 

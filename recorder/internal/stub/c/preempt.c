@@ -4,11 +4,11 @@
 
 #include "entry.h"
 #include "interrupt.h"
+#include "lease.h"
 #include "log.h"
 #include "maps.h"
 #include "patch.h"
 #include "probe.h"
-#include "sharing.h"
 #include "signals.h"
 #include "traps.h"
 #include "turn.h"
@@ -19,6 +19,7 @@
 #define BEFORE_PROBE 2
 #define LEAST_PATIENCE 25
 #define MOST_PATIENCE 200
+#define FOR_BETTER_PLACE 10
 #define CALM (4 * MOST_PATIENCE)
 
 static u64 patience = LEAST_PATIENCE;
@@ -46,7 +47,7 @@ void preempt_log_jump(struct thread *t) {
 
 static noreturn void force(struct thread *t, const ucontext_t *context) {
     trap_capture(t, context);
-    probes_avoid(t->regs[RIP]);
+    patch_note_resting(t->regs[RIP]);
     if (logging) {
         preempt_log_jump(t);
         patience = min(2 * patience, MOST_PATIENCE);
@@ -60,7 +61,7 @@ static noreturn void force(struct thread *t, const ucontext_t *context) {
 void preempt_tick(struct thread *t, const ucontext_t *context, bool in_guest) {
     if (!in_guest)
         return;
-    sharing_renew();
+    lease_renew();
     if (++calm_ticks > CALM)
         patience = LEAST_PATIENCE;
     if (!t->interrupted && !turn_is_wanted())
@@ -71,7 +72,11 @@ void preempt_tick(struct thread *t, const ucontext_t *context, bool in_guest) {
     u64 address = context->uc_mcontext.gregs[REG_RIP];
     if (logging)
         probes_consider(address, t->stall_ticks - BEFORE_PROBE);
-    // A thread must not be left in the middle of instructions that a jump may yet replace.
-    if ((!logging || t->stall_ticks >= patience) && !patch_is_sensitive(address) && !probes_cover(address))
+    // A thread that rests amid the instructions of a probe or a detour rules that out for good, so
+    // a few more ticks are spent in the hope of a better place.
+    u64 due = logging ? patience : BEFORE_PROBE;
+    if (patch_is_sensitive(address) || probes_cover(address))
+        due += FOR_BETTER_PLACE;
+    if (t->stall_ticks >= due)
         force(t, context);
 }

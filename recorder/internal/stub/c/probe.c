@@ -7,7 +7,6 @@
 
 #define MAX_PROBES 256
 #define MAX_WAITING 4 // a few samples of each stall find its hottest code
-#define MAX_RESTING_PLACES 256
 
 // A probe's quota of passes is adjusted until it runs out about this often.
 #define TARGET_TICKS (6UL << 20)
@@ -29,34 +28,21 @@ static struct candidate {
 } waiting[MAX_WAITING];
 static struct range planted[MAX_PROBES];
 static u32 planted_count;
-static u64 resting_places[MAX_RESTING_PLACES];
-static u32 resting_count;
 
 static struct range bytes_of(const struct candidate *c) {
     return (struct range){c->address, c->address + c->site.covers};
 }
 
 // The length of a probe's site is that of its first instruction.
-static bool splits(const struct candidate *c, u64 address) {
-    return address >= c->address + c->site.length && address < bytes_of(c).end;
+static struct range interior_of(const struct candidate *c) {
+    return (struct range){c->address + c->site.length, bytes_of(c).end};
 }
 
 bool probes_cover(u64 address) {
     for (u32 i = 0; i < probes_waiting; i++)
-        if (splits(&waiting[i], address))
+        if (contains(interior_of(&waiting[i]), address))
             return true;
     return false;
-}
-
-void probes_avoid(u64 address) {
-    for (u32 i = 0; i < min(resting_count, MAX_RESTING_PLACES); i++)
-        if (resting_places[i] == address)
-            return;
-    if (!patch_is_allowed(region_at(address)))
-        return;
-    if (resting_count < MAX_RESTING_PLACES)
-        resting_places[resting_count] = address;
-    resting_count++;
 }
 
 static bool is_safe(const struct region *r, const struct candidate *c) {
@@ -67,12 +53,7 @@ static bool is_safe(const struct region *r, const struct candidate *c) {
     for (u32 i = 0; i < planted_count; i++)
         if (!is_empty(intersect(bytes, planted[i])))
             return false;
-    if (resting_count > MAX_RESTING_PLACES)
-        return c->site.length == c->site.covers;
-    for (u32 i = 0; i < resting_count; i++)
-        if (splits(c, resting_places[i]))
-            return false;
-    return true;
+    return patch_spares_resting(interior_of(c));
 }
 
 static bool is_waiting(const struct candidate *c) {
@@ -123,7 +104,7 @@ static void assemble(struct trampoline *t, const struct candidate *c, struct pro
 static void plant(const struct candidate *c) {
     const struct region *r = region_at(c->address);
     struct trampoline t;
-    if (!patch_is_allowed(r) || !trampoline_begin(&t, c->address))
+    if (!patch_is_allowed(r) || !is_safe(r, c) || !trampoline_begin(&t, c->address))
         return;
     struct probe *p = (struct probe *)trampoline_data(&t);
     if (!p)

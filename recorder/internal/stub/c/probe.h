@@ -14,5 +14,3 @@ void probes_consider(u64 address, u64 sightings);
 void probes_plant(void);
 // Whether a waiting probe would overwrite the middle of its instructions at address.
 bool probes_cover(u64 address);
-// A thread has been stopped at address, and may go on from there at any later time.
-void probes_avoid(u64 address);

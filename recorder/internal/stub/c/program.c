@@ -19,7 +19,8 @@ bool elf_read(struct elf *elf, int fd) {
 // Returns a descriptor, or a negative number.
 static long open_executable(const char *path, struct stat *st) {
     long allowed = sys(faccessat2, AT_FDCWD, path, X_OK, AT_EACCESS);
-    if (allowed == -ENOSYS || allowed == -EPERM) // from a seccomp profile that is older than the call
+    if (allowed == -ENOSYS ||
+        allowed == -EPERM) // from a seccomp profile that is older than the call
         allowed = sys(access, path, X_OK);
     if (failed(allowed) || failed(sys(stat, path, st)) || !S_ISREG(st->st_mode))
         return -1;
@@ -28,7 +29,8 @@ static long open_executable(const char *path, struct stat *st) {
 
 bool elf_open_loader(const struct elf *program, struct elf *loader) {
     loader->fd = -1;
-    for (const Elf64_Phdr *s = program->segments; s < program->segments + program->header.e_phnum; s++) {
+    for (const Elf64_Phdr *s = program->segments; s < program->segments + program->header.e_phnum;
+         s++) {
         if (s->p_type != PT_INTERP)
             continue;
         char path[PATH_SIZE];

@@ -10,14 +10,16 @@
 
 enum {
     MAX_SLOTS = 1024, // processes that are alive, or whose rings are not yet drained
+    MAX_SHARES = 8,
+    ANY_SHARE = 1,
     MAX_CPUID_MASKS = 16,
     MAX_STREAM_FDS = 64,
     MAX_DETOUR_CODE = 48,
     MAX_PROBE_CHOICES = 2,
     XSAVE_SIZE = 2688,
 
-    PLANS_OFFSET = 64 << 10,
-    RINGS_OFFSET = 32 << 20,
+    PLANS_OFFSET = 128 << 10,
+    RINGS_OFFSET = 16 << 20,
     RING_HEADER_SIZE = 4096,
     RING_DATA_SIZE = 2 << 20,
     RING_STRIDE = RING_HEADER_SIZE + RING_DATA_SIZE,
@@ -33,6 +35,12 @@ enum slot_state { SLOT_FREE, SLOT_CLAIMED, SLOT_IN_USE, SLOT_ABANDONED };
 // A stub claims the slot of a process that it is about to start. Only the supervisor frees one.
 struct slot {
     uint32_t state, log, pid;
+    uint32_t joined;             // another process has mapped something that this one shares
+    uint64_t shares[MAX_SHARES]; // a hash of each thing that it shares, or ANY_SHARE for the rest
+};
+
+struct file_id {
+    uint64_t device, inode;
 };
 
 struct cpuid_mask {
@@ -40,17 +48,18 @@ struct cpuid_mask {
 };
 
 struct tree {
-    uint32_t doorbell;  // the futex on which the supervisor sleeps
-    uint32_t idle;      // it sleeps with no timeout, so the next record must ring
-    uint32_t heartbeat; // moves while it works
-    uint32_t closed;    // the recording is over
-    uint8_t secret[16]; // admits a request
+    uint32_t doorbell;   // the futex on which the supervisor sleeps
+    uint32_t idle;       // it sleeps with no timeout, so the next record must ring
+    uint32_t heartbeat;  // moves while it works
+    uint32_t closed;     // the recording is over
+    uint8_t secret[16];  // admits a request
     uint8_t address[32]; // of its socket, in the abstract namespace
-    uint32_t cpu; // the one that guests are shown
+    uint32_t cpu;        // the one that guests are shown
     uint32_t masks;
-    uint32_t logs; // how many are numbered
+    uint32_t logs;    // how many are numbered
     uint32_t planned; // bytes of plans
     struct cpuid_mask mask[MAX_CPUID_MASKS];
+    struct file_id output[2]; // the recorded command's stdout and stderr
 
     uint64_t order;    // numbers new processes, and writes to stdout and stderr
     uint32_t printing; // a lock that is held around such a write
@@ -62,14 +71,16 @@ struct tree {
     struct slot slot[MAX_SLOTS];
 };
 
+_Static_assert(sizeof(struct tree) <= PLANS_OFFSET, "the tree's layout");
+
 // A descriptor that leads to the recorded command's stdout (1) or stderr (2).
 struct stream_fd {
     uint32_t fd, stream;
 };
 
 struct ring {
-    uint64_t head; // bytes ever written
-    uint32_t left; // a gap_reason, while the process tries an exec that is not recorded
+    uint64_t head;  // bytes ever written
+    uint32_t left;  // a gap_reason, while the process tries an exec that is not recorded
     uint32_t error; // the errno for which the first program did not start
     uint32_t streams;
     uint32_t unused[11];
@@ -113,13 +124,14 @@ enum record_type {
     RECORD_MAP,        // value: protection
     RECORD_MAP_FILE,   // data: digest
     RECORD_MAP_SHARED, // data: a name
+    RECORD_RELEASE,    // data: a name
     RECORD_UNMAP,
     RECORD_PROTECT,
     RECORD_REMAP, // offset: new address; value: new size
     RECORD_DISCARD,
     RECORD_SENT,       // value: digest
     RECORD_WILL_PRINT, // stands in for the print if the process dies in the call
-    RECORD_PRINT, // value: stream; offset: order, as for the two below and the one above
+    RECORD_PRINT,      // value: stream; offset: order, as for the two below and the one above
     RECORD_PRINT_DATA,
     RECORD_PRINT_LOST, // size bytes reached the stream without passing through memory
     RECORD_SAW,
@@ -205,13 +217,14 @@ enum site_kind {
     SITE_XGETBV,
 };
 
-// An instruction to rewrite. A file's plan is an array of these, sorted by offset.
+// An instruction to rewrite. A file's plan is an array of these, sorted by offset. Plans are
+// cached, so sites.Version has to change with this layout.
 struct site {
     uint64_t fixups; // bit i: code[i] starts a rel32 that is relative to the jump's address
     uint32_t offset;
-    uint8_t kind, length, reg, width;
+    uint8_t kind, length;
     uint8_t back, covers, size; // where the jump goes, what it overwrites, how long code is
-    uint8_t unused[5];
+    uint8_t unused[7];
     uint8_t code[MAX_DETOUR_CODE];
 };
 

@@ -86,7 +86,8 @@ static u64 room_of(const struct call *c, const struct call_arg *arg) {
     case ARG_OUT_BITS:
         if ((i32)count < 0)
             return 0;
-        return align_up(c->number == SYS_get_mempolicy ? (u32)count : fds_selectable(count), 64) / 8;
+        return align_up(c->number == SYS_get_mempolicy ? (u32)count : fds_selectable(count), 64) /
+               8;
     case ARG_OUT_PAGES:
         return align_up(count, PAGE) / PAGE;
     case ARG_OUT_MESSAGE:
@@ -119,17 +120,15 @@ static void stage_argument(struct stage *s, struct reception *r, const struct ca
         *staged = stage_messages(s, address, sizeof(struct msghdr), 1);
         break;
     case ARG_RECEIVE_MMSG:
-        *staged = stage_messages(s, address, sizeof(struct mmsghdr),
-                                 r->room[i] / sizeof(struct mmsghdr));
+        *staged =
+            stage_messages(s, address, sizeof(struct mmsghdr), r->room[i] / sizeof(struct mmsghdr));
         break;
     default:
         *staged = stage_copy(s, address, r->room[i]);
     }
 }
 
-static bool is_written(const struct call_arg *arg) {
-    return KIND(arg->kind) & WRITTEN_KINDS;
-}
+static bool is_written(const struct call_arg *arg) { return KIND(arg->kind) & WRITTEN_KINDS; }
 
 void receive_prepare(struct reception *r, const struct call *c, bool through_scratch) {
     struct thread *t = c->thread;

@@ -1,6 +1,8 @@
 // The guest's mappings that are more than private anonymous memory. For the holder of the turn.
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base.h"
 #include "protocol.h"
 
@@ -12,11 +14,16 @@ enum region_flags {
     REGION_TOUCHED = 1 << 4,      // it has been writable, so its code may not be the file's
     REGION_REWRITTEN = 1 << 5,    // the instructions that need it have been replaced
     REGION_WIPED_ON_FORK = 1 << 6,
+    REGION_COPIED = 1 << 7, // it is shared, and was copied when the turn was given up
 };
 
-struct file_id {
-    u64 device, inode;
-};
+static inline struct file_id file_id_of(const struct stat *st) {
+    return (struct file_id){st->st_dev, st->st_ino};
+}
+
+static inline bool same_file(struct file_id a, struct file_id b) {
+    return a.device == b.device && a.inode == b.inode;
+}
 
 struct region {
     struct range range;
@@ -49,4 +56,11 @@ static inline u64 region_offset(const struct region *r, u64 address) {
 
 static inline u64 region_address(const struct region *r, u64 offset) {
     return offset - r->offset + r->range.start;
+}
+
+// Returns where some bytes of r's file are mapped.
+static inline struct range region_addresses(const struct region *r, struct range bytes) {
+    return is_empty(bytes)
+               ? (struct range){0}
+               : (struct range){region_address(r, bytes.start), region_address(r, bytes.end)};
 }

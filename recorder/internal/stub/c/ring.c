@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 
 #include "arena.h"
+#include "lease.h"
 
 #define MAX_QUIET_STEPS 100 // a second without a sign of life
 #define MAX_STEPS 6000      // a minute, however busy it is
@@ -17,8 +18,6 @@ static u8 *data;
 static u64 head;  // after the reserved record
 static u64 limit; // a record that ends before this needs no look at the supervisor's progress
 
-static u64 slot_offset(int slot) { return RINGS_OFFSET + (u64)slot * RING_STRIDE; }
-
 static void use(struct ring *mapped, int slot) {
     ring = mapped ? mapped : &detached;
     own_slot = mapped ? slot : NO_SLOT;
@@ -29,8 +28,13 @@ static void use(struct ring *mapped, int slot) {
 bool ring_attach(int tree_fd, int slot) {
     tree = arena_map_shared(tree_fd, 0, RINGS_OFFSET);
     use(arena_map_shared(tree_fd, slot_offset(slot), RING_STRIDE), slot);
-    return tree && own_slot != NO_SLOT;
+    if (!tree || own_slot == NO_SLOT)
+        return false;
+    memset(tree->slot[slot].shares, 0, sizeof tree->slot[slot].shares);
+    return true;
 }
+
+u32 own_log(void) { return own_slot == NO_SLOT ? UINT32_MAX : tree->slot[own_slot].log; }
 
 void ring_switch(int slot) {
     if (own_slot != NO_SLOT)
@@ -49,8 +53,7 @@ int slot_claim(void) {
         struct slot *s = &tree->slot[i];
         if (load(&s->state) != SLOT_FREE || !replace(&s->state, SLOT_FREE, SLOT_CLAIMED))
             continue;
-        s->pid = 0;
-        s->log = increment(&tree->logs);
+        *s = (struct slot){.state = SLOT_CLAIMED, .log = increment(&tree->logs)};
         increment(&tree->processes);
         store(&s->state, SLOT_IN_USE);
         return i;
@@ -95,6 +98,7 @@ static bool await_room(u64 size) {
         if (!patience_lasts(&p))
             return false;
         ring_doorbell();
+        lease_renew();
         struct timespec step = duration(PATIENCE_STEP);
         sys(futex, &ring->drained, FUTEX_WAIT, drained, &step);
     }

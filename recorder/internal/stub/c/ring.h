@@ -11,9 +11,14 @@ extern struct tree *tree;
 extern struct ring *ring; // of no slot, where the process is not recorded
 extern int own_slot;
 
+// The number of the process's log, which no other process of the recording has.
+u32 own_log(void);
+
 bool ring_attach(int tree_fd, int slot);
 // Moves the child of a fork to its own slot, which may be NO_SLOT.
 void ring_switch(int slot);
+
+static inline u64 slot_offset(int slot) { return RINGS_OFFSET + (u64)slot * RING_STRIDE; }
 
 // Returns a slot for a new process, or NO_SLOT.
 int slot_claim(void);

@@ -59,9 +59,7 @@ static void announce(const struct call *c, struct range buffer) {
     log_effect(RECORD_WILL_PRINT, buffer, c->order, c->stream);
 }
 
-void send_announce(const struct call *c) {
-    visit_data(c, INT32_MAX, announce);
-}
+void send_announce(const struct call *c) { visit_data(c, INT32_MAX, announce); }
 
 static void log_sent(const struct call *c, struct range buffer) {
     long digest = fallible_digest((void *)buffer.start, size_of(buffer));

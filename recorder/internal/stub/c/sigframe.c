@@ -29,9 +29,9 @@ struct frame {
 };
 
 static const u8 context_index[] = {
-    [RAX] = REG_RAX, [RCX] = REG_RCX, [RDX] = REG_RDX, [RBX] = REG_RBX, [RSP] = REG_RSP,
-    [RBP] = REG_RBP, [RSI] = REG_RSI, [RDI] = REG_RDI, [R8] = REG_R8,   [R9] = REG_R9,
-    [R10] = REG_R10, [R11] = REG_R11, [R12] = REG_R12, [R13] = REG_R13, [R14] = REG_R14,
+    [RAX] = REG_RAX, [RCX] = REG_RCX, [RDX] = REG_RDX,    [RBX] = REG_RBX, [RSP] = REG_RSP,
+    [RBP] = REG_RBP, [RSI] = REG_RSI, [RDI] = REG_RDI,    [R8] = REG_R8,   [R9] = REG_R9,
+    [R10] = REG_R10, [R11] = REG_R11, [R12] = REG_R12,    [R13] = REG_R13, [R14] = REG_R14,
     [R15] = REG_R15, [RIP] = REG_RIP, [RFLAGS] = REG_EFL,
 };
 
@@ -66,7 +66,9 @@ static long set_altstack(struct thread *t, stack_t new) {
 long sigframe_altstack_call(struct thread *t, u64 new, u64 old) {
     stack_t previous = t->altstack, next;
     previous.ss_flags &= SS_AUTODISARM;
-    previous.ss_flags |= !previous.ss_size ? SS_DISABLE : on_altstack(t, t->regs[RSP]) ? SS_ONSTACK : 0;
+    previous.ss_flags |= !previous.ss_size              ? SS_DISABLE
+                         : on_altstack(t, t->regs[RSP]) ? SS_ONSTACK
+                                                        : 0;
     if (new) {
         long result = guest_read(&next, new, sizeof next) ? set_altstack(t, next) : -EFAULT;
         if (failed(result))
@@ -98,7 +100,8 @@ bool sigframe_push(struct thread *t, const struct action *a, const siginfo_t *in
     if ((nested || switches) && !within_altstack(t, address))
         return false;
 
-    struct frame f = {a->restorer, CONTEXT_FLAGS, 0, t->altstack, {.fpregs = (void *)vectors}, mask, *info};
+    struct frame f = {a->restorer, CONTEXT_FLAGS, 0, t->altstack, {.fpregs = (void *)vectors},
+                      mask,        *info};
     greg_t *context = f.context.gregs;
     for (int r = RAX; r <= RFLAGS; r++)
         context[context_index[r]] = t->regs[r];

@@ -198,7 +198,7 @@ long signal_action_call(struct thread *t, const u64 *args) {
         long result = install(signal, &new, NULL);
         if (failed(result))
             return result;
-        *current = (struct action){new.handler, new.flags & KNOWN_FLAGS, new.restorer,
+        *current = (struct action){new.handler, new.flags &KNOWN_FLAGS, new.restorer,
                                    new.mask & ~UNBLOCKABLE_SIGNALS};
         if (new.handler == (u64)SIG_IGN)
             __atomic_and_fetch(&t->caught, ~SIGNAL_BIT(signal), __ATOMIC_SEQ_CST);
@@ -217,7 +217,9 @@ long signal_mask_call(struct thread *t, const u64 *args) {
             return -EFAULT;
         if (how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK)
             return -EINVAL;
-        if (!signals_set_mask(t, how == SIG_BLOCK ? old | set : how == SIG_UNBLOCK ? old & ~set : set))
+        if (!signals_set_mask(t, how == SIG_BLOCK     ? old | set
+                                 : how == SIG_UNBLOCK ? old & ~set
+                                                      : set))
             return RESTART_ALWAYS;
     }
     return !args[2] || guest_set(args[2], &old, sizeof old) ? 0 : -EFAULT;

@@ -122,7 +122,8 @@ void thread_exit(struct thread *t, int status) {
     // A vfork parent takes the turn back, and clears up, once it wakes.
     if (!t->vfork_args) {
         log_event(RECORD_THREAD_END, 0, 0, 0);
-        sys(timer_delete, t->timer);
+        if (!confined)
+            sys(timer_delete, t->timer);
         thread_count--;
         t->process = NULL;
         turn_release(t);

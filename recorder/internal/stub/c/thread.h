@@ -8,7 +8,26 @@
 #include "offsets.h"
 
 // In the order of the instruction set, which is that of a recording.
-enum reg { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15, RIP, RFLAGS };
+enum reg {
+    RAX,
+    RCX,
+    RDX,
+    RBX,
+    RSP,
+    RBP,
+    RSI,
+    RDI,
+    R8,
+    R9,
+    R10,
+    R11,
+    R12,
+    R13,
+    R14,
+    R15,
+    RIP,
+    RFLAGS
+};
 enum { FS_BASE = RFLAGS + 1, GS_BASE, REGISTERS };
 
 #define SIGNALS 64
@@ -40,10 +59,10 @@ struct thread {
     u32 granted; // a futex: the turn has been handed to this thread
     struct thread *next_in_line;
     u64 in_line_since; // in ticks, or 0
-    u64 futex; // the address that it waits on, or 0
+    u64 futex;         // the address that it waits on, or 0
     u32 futex_bits;
 
-    u64 waited; // ticks in line, when it last got the turn
+    u64 waited;           // ticks in line, when it last got the turn
     u64 contended_futex;  // the last address that it was woken from,
     u32 contended_rounds; // and how often in a row
 

@@ -35,7 +35,8 @@ static noreturn void on_foreign_call(struct thread *t) {
     log_gap(GAP_FOREIGN_CALL, 0);
     __asm__ volatile("xchg %%rbp, %[bp]; int $0x80; xchg %%rbp, %[bp]"
                      : "+a"(r[RAX])
-                     : "b"(r[RBX]), "c"(r[RCX]), "d"(r[RDX]), "S"(r[RSI]), "D"(r[RDI]), [bp] "r"(r[RBP])
+                     : "b"(r[RBX]), "c"(r[RCX]), "d"(r[RDX]), "S"(r[RSI]),
+                       "D"(r[RDI]), [bp] "r"(r[RBP])
                      : "memory");
     resume(t, ticks());
 }

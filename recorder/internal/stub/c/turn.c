@@ -2,6 +2,7 @@
 
 #include <linux/futex.h>
 
+#include "lease.h"
 #include "log.h"
 #include "sharing.h"
 
@@ -120,9 +121,9 @@ void turn_yield(struct thread *t) {
     turn_acquire(t);
 }
 
-bool turn_is_shared(void) { return thread_count > 1 || sharing_is_active(); }
+bool turn_is_shared(void) { return thread_count > 1 || lease_held; }
 
-bool turn_is_wanted(void) { return load(&line.first) || sharing_is_wanted(); }
+bool turn_is_wanted(void) { return load(&line.first) || lease_is_wanted(); }
 
 bool turn_is_over(u64 now) { return now > slice_end && turn_is_wanted(); }
 
@@ -176,7 +177,8 @@ bool turn_unpark(struct thread *t) {
 u32 turn_wake(u64 futex, u32 bits, u32 count, u32 requeue, u64 target) {
     u32 woken = 0, moved = 0;
     lock();
-    for (struct thread *t = parked.first, *next; t && (woken < count || moved < requeue); t = next) {
+    for (struct thread *t = parked.first, *next; t && (woken < count || moved < requeue);
+         t = next) {
         next = t->next_in_line;
         if (t->futex != futex || !(t->futex_bits & bits))
             continue;

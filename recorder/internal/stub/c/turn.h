@@ -33,5 +33,6 @@ void turn_reclaim(struct thread *parent, struct thread *child);
 void turn_park(struct thread *t, u64 futex, u32 bits);
 // Waits for the turn, and returns whether t had been woken. If not, it is no longer parked.
 bool turn_unpark(struct thread *t);
-// Wakes up to `count` threads, then moves up to `requeue` more to `target`. Returns how many in all.
+// Wakes up to `count` threads, then moves up to `requeue` more to `target`. Returns how many in
+// all.
 u32 turn_wake(u64 futex, u32 bits, u32 count, u32 requeue, u64 target);

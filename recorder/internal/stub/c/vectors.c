@@ -42,6 +42,7 @@ void vectors_load_untrusted(struct vectors *v) {
 }
 
 void vectors_reset(void) {
-    struct vectors v = {.control = DEFAULT_X87_CONTROL, .mxcsr = DEFAULT_MXCSR, .in_use = X87_AND_SSE};
+    struct vectors v = {
+        .control = DEFAULT_X87_CONTROL, .mxcsr = DEFAULT_MXCSR, .in_use = X87_AND_SSE};
     vectors_load(&v);
 }

@@ -23,8 +23,10 @@ static void fill(size_t wanted) {
             struct cmsghdr header;
             int fd;
         } control = {0};
-        struct msghdr message = {
-            .msg_iov = &room, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+        struct msghdr message = {.msg_iov = &room,
+                                 .msg_iovlen = 1,
+                                 .msg_control = &control,
+                                 .msg_controllen = sizeof control};
         long n = call(recvmsg, CHANNEL_FD, &message);
         if (n <= 0)
             quit();
@@ -36,7 +38,8 @@ static void fill(size_t wanted) {
 
 const struct command *next_command(void) {
     fill(sizeof(struct command));
-    size_t size = sizeof(struct command) + ((((struct command *)(buffer + start))->length + 7) & ~7UL);
+    size_t size =
+        sizeof(struct command) + ((((struct command *)(buffer + start))->length + 7) & ~7UL);
     fill(size);
     start += size;
     return (struct command *)(buffer + start - size);

@@ -48,7 +48,8 @@ static void write_gates(const struct command *c) {
 
 static long map(const struct command *c) {
     int fd = (c->value >> 32) - 1;
-    int flags = fd == SHARED_FD ? MAP_SHARED | MAP_FIXED : PRIVATE_MAPPING | (fd < 0 ? MAP_ANONYMOUS : 0);
+    int flags =
+        fd == SHARED_FD ? MAP_SHARED | MAP_FIXED : PRIVATE_MAPPING | (fd < 0 ? MAP_ANONYMOUS : 0);
     return call(mmap, c->address, c->size, (uint32_t)c->value, flags, fd, c->offset);
 }
 

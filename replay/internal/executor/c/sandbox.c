@@ -49,6 +49,7 @@ long confine(const struct command *c) {
     set_limit(RLIMIT_NPROC, c->value);
     call(prctl, PR_SET_PDEATHSIG, SIGKILL);
     close_inherited();
-    struct sock_fprog filter = {c->length / sizeof(struct sock_filter), (struct sock_filter *)(c + 1)};
+    struct sock_fprog filter = {c->length / sizeof(struct sock_filter),
+                                (struct sock_filter *)(c + 1)};
     return call(prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
 }

@@ -32,11 +32,14 @@ static void save_vectors(void *area) {
 }
 
 static void load_bases(void) {
-    __asm__ volatile("wrfsbase %0; wrgsbase %1" : : "r"(registers[FS_BASE]), "r"(registers[GS_BASE]));
+    __asm__ volatile("wrfsbase %0; wrgsbase %1"
+                     :
+                     : "r"(registers[FS_BASE]), "r"(registers[GS_BASE]));
 }
 
 static void save_bases(void) {
-    __asm__ volatile("rdfsbase %0; rdgsbase %1" : "=r"(registers[FS_BASE]), "=r"(registers[GS_BASE]));
+    __asm__ volatile("rdfsbase %0; rdgsbase %1"
+                     : "=r"(registers[FS_BASE]), "=r"(registers[GS_BASE]));
 }
 
 void select_thread(const struct command *c) {

@@ -1,0 +1,108 @@
+#include "content.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "guest.h"
+
+#define MAX_CONTENT (2 * GIB)
+#define MIN_SPARSE MIB
+
+static void log_part(const struct region *r, struct range part) {
+    struct range pages = pages_of(part.start, size_of(part));
+    if (!(r->protection & PROT_WRITE))
+        log_effect(RECORD_PROTECT, pages, 0, PROT_READ | PROT_WRITE);
+    if (size_of(part) >= PAGE)
+        log_pages(pages);
+    else
+        log_write(part.start, size_of(part));
+    if (!(r->protection & PROT_WRITE))
+        log_effect(RECORD_PROTECT, pages, 0, r->protection);
+}
+
+// Anonymous pages that were never touched are zero, and reading them would allocate them.
+static void log_resident(const struct region *r, struct range part) {
+    u8 resident[512];
+    for (u64 base = part.start; base < part.end; base += sizeof resident * PAGE) {
+        u64 pages = min(sizeof resident, (part.end - base) / PAGE);
+        bool known = sys(mincore, base, pages * PAGE, resident) == 0;
+        for (u64 i = 0; i < pages; i++)
+            if (!known || (resident[i] & 1))
+                log_part(r, pages_of(base + i * PAGE, PAGE));
+    }
+}
+
+void content_log(const struct region *r, struct range part) {
+    if (!logging || !(r->protection & PROT_READ) || is_empty(part))
+        return;
+    u8 byte;
+    if (!(r->flags & REGION_FILE) && size_of(part) >= MIN_SPARSE)
+        log_resident(r, part);
+    else if (size_of(part) > MAX_CONTENT && guest_read(&byte, part.start + MAX_CONTENT, 1))
+        log_gap(GAP_LARGE_FILE, 0);
+    else
+        log_part(r, part);
+}
+
+static bool is_mapped_outside(struct file_id file, struct range range) {
+    FOR_EACH_REGION (r) {
+        if ((r->flags & REGION_SHARED) && same_file(r->file, file) &&
+            (r->range.start < range.start || r->range.end > range.end))
+            return true;
+    }
+    return false;
+}
+
+void content_log_new(const struct region *r, int fd) {
+    // The holes of a large file are skipped, where a replay is known to have zeros there.
+    long position = sys(lseek, fd, 0, SEEK_CUR);
+    if (size_of(r->range) < MIN_SPARSE || failed(position) || is_mapped_outside(r->file, r->range))
+        return content_log(r, r->range);
+    for (u64 offset = r->offset, end = offset + size_of(r->range); offset < end;) {
+        long data = sys(lseek, fd, offset, SEEK_DATA), hole = sys(lseek, fd, data, SEEK_HOLE);
+        if (data == -ENXIO)
+            break;
+        struct range bytes = {offset, end};
+        if (!failed(data) && !failed(hole))
+            bytes = intersect(bytes, pages_of(data, hole - data));
+        content_log(r, region_addresses(r, bytes));
+        offset = max(bytes.start, bytes.end);
+    }
+    sys(lseek, fd, position, SEEK_SET);
+}
+
+void content_before_unmap(struct range range) {
+    for (struct range rest = range, part; !is_empty(rest); rest.start = part.end) {
+        const struct region *r = region_first_part(rest, &part);
+        if (r && (r->flags & REGION_SHARED) && !is_mapped_outside(r->file, range))
+            log_effect_with(RECORD_RELEASE, (struct range){0}, 0, 0, &r->file, sizeof r->file);
+    }
+}
+
+static bool shows(const struct region *r, const struct stat *st) {
+    return (r->flags & REGION_FILE) && same_file(r->file, file_id_of(st));
+}
+
+bool content_maps_file(const struct stat *st) {
+    FOR_EACH_REGION (r) {
+        if (shows(r, st))
+            return true;
+    }
+    return false;
+}
+
+void content_file_changed(int fd, struct range bytes) {
+    struct stat st;
+    if (failed(sys(fstat, fd, &st)))
+        return;
+    // What follows the end of the file in its last page reads as zeros.
+    bytes.end = min(bytes.end, align_up(st.st_size, PAGE));
+    FOR_EACH_REGION (r) {
+        if (!shows(r, &st))
+            continue;
+        r->flags |= REGION_CHANGED;
+        struct range part =
+            intersect(bytes, (struct range){r->offset, r->offset + size_of(r->range)});
+        content_log(r, region_addresses(r, part));
+    }
+}

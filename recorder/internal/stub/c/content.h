@@ -1,0 +1,16 @@
+// Logs what a mapping holds, where its source in the recording does not say: shared memory, and
+// files that are written while they are mapped.
+#pragma once
+
+#include "regions.h"
+
+// Logs a part of r, whatever its protection. A hidden region is logged when it becomes readable.
+void content_log(const struct region *r, struct range part);
+// Logs all of a new shared region, whose file is open at fd.
+void content_log_new(const struct region *r, int fd);
+// Lets a replay forget the shared memory that has no mapping outside the range.
+void content_before_unmap(struct range range);
+
+bool content_maps_file(const struct stat *st);
+// The guest has changed these bytes of a file that it has mapped.
+void content_file_changed(int fd, struct range bytes);
