@@ -89,11 +89,8 @@ func (h *header) check(index uint32) error {
 	return nil
 }
 
-// unpack verifies a frame's stored bytes and returns its payload, reusing buf.
+// unpack returns the payload of a frame's stored bytes, reusing buf.
 func (h *header) unpack(buf, stored []byte) ([]byte, error) {
-	if h.sum(stored) != h.checksum() {
-		return nil, corrupt(h.index(), "does not match its checksum")
-	}
 	if h.cipher() != cipherNone {
 		return nil, corrupt(h.index(), fmt.Sprintf("uses unknown cipher %d", h.cipher()))
 	}

@@ -28,14 +28,7 @@ func (r *Reader) Next() ([]byte, error) {
 		return nil, io.EOF
 	}
 	var h header
-	if err := r.fill(h[:]); err != nil {
-		return nil, err
-	}
-	if err := h.check(r.index); err != nil {
-		return nil, err
-	}
-	r.stored = slices.Grow(r.stored[:0], h.storedSize())[:h.storedSize()]
-	if err := r.fill(r.stored); err != nil {
+	if err := r.load(&h); err != nil {
 		return nil, err
 	}
 	payload, err := h.unpack(r.payload, r.stored)
@@ -45,6 +38,24 @@ func (r *Reader) Next() ([]byte, error) {
 	r.payload, r.done = payload, h.last()
 	r.index++
 	return payload, nil
+}
+
+// load reads the next frame into h and r.stored, and verifies it.
+func (r *Reader) load(h *header) error {
+	if err := r.fill(h[:]); err != nil {
+		return err
+	}
+	if err := h.check(r.index); err != nil {
+		return err
+	}
+	r.stored = slices.Grow(r.stored[:0], h.storedSize())[:h.storedSize()]
+	if err := r.fill(r.stored); err != nil {
+		return err
+	}
+	if h.sum(r.stored) != h.checksum() {
+		return corrupt(r.index, "does not match its checksum")
+	}
+	return nil
 }
 
 // WriteTo copies the payloads of all remaining frames to w.

@@ -49,16 +49,18 @@ func (s *Seeker) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, nil
 }
 
+// indexThrough verifies the frames that it passes, since a wrong size in one would shift all
+// later content.
 func (s *Seeker) indexThrough(offset int64) error {
+	var spare []byte
 	for s.next.content <= offset {
 		var h header
 		r := s.reader(len(s.frames), s.next)
-		if err := r.fill(h[:]); err != nil {
+		r.stored = spare
+		if err := r.load(&h); err != nil {
 			return err
 		}
-		if err := h.check(r.index); err != nil {
-			return err
-		}
+		spare = r.stored
 		s.frames = append(s.frames, s.next)
 		s.next.stored += int64(headerSize + h.storedSize())
 		s.next.content += int64(h.payloadSize())
