@@ -37,7 +37,7 @@ func diagnose(r *recording.Recording, id uint32, f *executor.Failure) error {
 	}
 	defer log.Close()
 	var e *recording.Event
-	var code codeMap
+	code := location{addr: f.Registers[recording.RIP]}
 	var narrator show.Narrator
 	var told show.Line
 	for range max(f.Event, 1) {
@@ -52,7 +52,7 @@ func diagnose(r *recording.Recording, id uint32, f *executor.Failure) error {
 	if d.Expected == "" {
 		d.Expected = e.Kind.String()
 	}
-	switch where := code.describe(f.Registers[recording.RIP]); {
+	switch where := code.String(); {
 	case f.Output:
 		d.Got = fmt.Sprintf("the same call, but its %d bytes of output at %#x are not the recorded ones", f.Size, f.Addr)
 	case f.Errno != 0:
@@ -87,30 +87,36 @@ func describeCall(e *recording.Event, f *executor.Failure) string {
 	return text
 }
 
-// codeMap names addresses by the files that were mapped there.
-type codeMap []mappedCode
-
-type mappedCode struct {
-	addr, size, offset uint64
-	path               string
+// location names an address by the file whose code was last mapped there.
+type location struct {
+	addr   uint64
+	path   string // empty if there is none
+	offset uint64
 }
 
-func (m *codeMap) update(e *recording.Event) {
+func (l *location) update(e *recording.Event) {
 	if e.Kind == recording.Start {
-		*m = nil
+		l.path = ""
 	}
 	for _, f := range e.Effects {
-		if f.Op == recording.Map && len(f.Data) > 0 && f.Value&unix.PROT_EXEC != 0 {
-			*m = append(*m, mappedCode{f.Addr, f.Size, f.Offset, printable.Text(string(f.Data))})
+		if f.Op == recording.Map && len(f.Data) > 0 && f.Value&unix.PROT_EXEC != 0 && l.addr-f.Addr < f.Size {
+			l.path, l.offset = string(f.Data), l.addr-f.Addr+f.Offset
 		}
 	}
 }
 
-func (m codeMap) describe(addr uint64) string {
-	for _, c := range slices.Backward(m) {
-		if addr-c.addr < c.size {
-			return fmt.Sprintf("%#x (%s+%#x)", addr, c.path, addr-c.addr+c.offset)
-		}
+func (l *location) String() string {
+	if l.path == "" {
+		return fmt.Sprintf("%#x", l.addr)
 	}
-	return fmt.Sprintf("%#x", addr)
+	return fmt.Sprintf("%#x (%s+%#x)", l.addr, quote(l.path), l.offset)
+}
+
+// quote makes text from a recording fit for a message, which may be kept until the replay ends.
+func quote(text string) string {
+	const most = 1024
+	if len(text) > most {
+		return printable.Text(text[:most]) + "..."
+	}
+	return printable.Text(text)
 }

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/reprise-faas/reprise/internal/printable"
 	"github.com/reprise-faas/reprise/recording"
 	"github.com/reprise-faas/reprise/replay/internal/executor"
 )
@@ -86,7 +85,7 @@ func (p *process) step() error {
 	switch due := e.Time >= s.options.From; {
 	case e.Kind == recording.Start && (due || p.guest != nil):
 		if err = p.forget(); err == nil {
-			p.guest, err = startGuest(s, e.Layout)
+			p.guest, err = startGuest(s, e.Layout, p.index)
 		}
 	case e.Kind == recording.Keyframe && due && p.guest == nil:
 		err = p.loadKeyframe(e.Number)
@@ -95,10 +94,13 @@ func (p *process) step() error {
 	case e.Kind == recording.Child && due:
 		s.noteMissing("at %.6f s, thread %d started a process that was not recorded", e.Time.Seconds(), e.Thread)
 	case e.Kind == recording.Gap && due:
-		s.noteMissing("at %.6f s, log %d has a gap: %s", e.Time.Seconds(), p.id, printable.Text(e.Text))
+		s.noteMissing("at %.6f s, log %d has a gap: %s", e.Time.Seconds(), p.id, quote(e.Text))
 		err = p.forget()
 	case e.Kind == recording.End:
 		err = p.end(e)
+	case e.Kind.Arrives() && p.guest == nil && s.options.From == 0 && len(s.missing) == 0:
+		// Nothing explains why this is skipped, so the replay would pass for exact.
+		err = fmt.Errorf("the recording is %w: the process of log %d runs before it starts", recording.ErrCorrupt, p.id)
 	}
 	if err == nil && p.guest != nil {
 		p.guest.SetEvent(p.index)
@@ -175,10 +177,9 @@ func (p *process) loadKeyframe(id uint32) error {
 		case (e.Kind == recording.Start) != (p.guest == nil):
 			return fmt.Errorf("keyframe %d is %w: it must start once, with its first event", id, recording.ErrCorrupt)
 		case e.Kind == recording.Start:
-			if p.guest, err = startGuest(p.session, e.Layout); err != nil {
+			if p.guest, err = startGuest(p.session, e.Layout, p.index); err != nil {
 				return err
 			}
-			p.guest.SetEvent(p.index)
 		}
 		if err := p.apply(e); err != nil {
 			return err

@@ -151,6 +151,9 @@ func (p *process) explain(err error) error {
 		return diagnose(p.session.recording, p.id, failure)
 	case errors.As(err, &limit) && limit.Memory != 0:
 		return fmt.Errorf("%w; raise it with --memory", err)
+	case errors.Is(err, executor.ErrGone) && p.guest != nil:
+		return fmt.Errorf("%w in log %d: the guest asked for something that the sandbox forbids, "+
+			"or the process was killed from outside", err, p.id)
 	}
 	return err
 }

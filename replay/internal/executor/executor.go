@@ -14,7 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-var errGone = errors.New("the replay's process died")
+// ErrGone means that an executor ended without saying why, or broke the protocol.
+var ErrGone = errors.New("the replay's process died")
 
 // A Failure is a command that did not go as the recording says. Its fields come from a process that
 // the guest controls.
@@ -62,13 +63,13 @@ func (e *Executor) readReports() error {
 	for {
 		var r report
 		if _, err := io.ReadFull(in, bytesOf(&r)); err != nil || r.Length > maxData {
-			return errGone
+			return ErrGone
 		}
 		if cap(data) < int(r.Length) {
 			data = make([]byte, r.Length)
 		}
 		if _, err := io.ReadFull(in, data[:r.Length]); err != nil {
-			return errGone
+			return ErrGone
 		}
 		switch r.Kind {
 		case reportOutput:
@@ -79,7 +80,7 @@ func (e *Executor) readReports() error {
 			select {
 			case e.synced <- struct{}{}:
 			default:
-				return errGone // nobody asked
+				return ErrGone // nobody asked
 			}
 		default:
 			return decodeFailure(r, data[:r.Length])
@@ -90,6 +91,8 @@ func (e *Executor) readReports() error {
 func (s *Sandbox) print(stream uint64, data []byte) error {
 	s.output.Lock()
 	defer s.output.Unlock()
+	s.watcher.mark(&s.watcher.printing, true)
+	defer s.watcher.mark(&s.watcher.printing, false)
 	w := s.config.Stdout
 	if stream == 2 {
 		w = s.config.Stderr
@@ -127,6 +130,9 @@ func (e *Executor) send(c command, data []byte) {
 
 func (e *Executor) flush() {
 	if e.err == nil {
+		w := e.sandbox.watcher
+		w.mark(&w.awaited, true)
+		defer w.mark(&w.awaited, false)
 		if _, err := e.conn.Write(e.buf); err != nil {
 			e.awaitEnd()
 		}
@@ -150,6 +156,9 @@ func (e *Executor) Err() error { return e.err }
 func (e *Executor) Sync() error {
 	e.send(command{Operation: opSync}, nil)
 	if e.flush(); e.err == nil {
+		w := e.sandbox.watcher
+		w.mark(&w.awaited, true)
+		defer w.mark(&w.awaited, false)
 		if _, ok := <-e.synced; !ok {
 			e.awaitEnd()
 		}

@@ -91,7 +91,7 @@ func (s *Sandbox) Start(reserved, reservedSize uint64) (*Executor, error) {
 	// The kernel's own mappings are random, and once in a great while they are in the way.
 	for attempt := 1; ; attempt++ {
 		e, err := s.launch(program, home, p.text)
-		if !errors.Is(err, errGone) || attempt == 3 {
+		if !errors.Is(err, ErrGone) || attempt == 3 {
 			return e, err
 		}
 	}

@@ -18,9 +18,13 @@ const (
 	clockTick     = 10 * time.Millisecond // the unit of times in /proc, on every x86-64 kernel
 	// baseTime is the CPU time that a replay has before any event adds to it.
 	baseTime = 30 * time.Second
+	// maxStalls is how many checks in a row may find the replayer and the executors waiting for each
+	// other. A guest can bring that about by reading the commands itself, and it takes no CPU time.
+	maxStalls = 100
 )
 
-// A LimitError means that a replay was ended for taking too much.
+// A LimitError means that a replay was ended for taking too much. With neither limit set, it had
+// come to a standstill.
 type LimitError struct {
 	Memory int64         // the limit that was passed, or 0
 	Time   time.Duration // likewise
@@ -29,6 +33,9 @@ type LimitError struct {
 func (e *LimitError) Error() string {
 	if e.Memory != 0 {
 		return fmt.Sprintf("the replay needs more than its limit of %d MiB of memory", e.Memory>>20)
+	}
+	if e.Time == 0 {
+		return "the replay's process has stopped answering, because the guest interfered with it"
 	}
 	return fmt.Sprintf("the replay has used %v of CPU time, far more than the recorded run", e.Time.Round(time.Second))
 }
@@ -41,6 +48,10 @@ type watcher struct {
 	allowed atomic.Int64 // CPU time, beyond baseTime
 	verdict atomic.Pointer[LimitError]
 	reaped  time.Duration // CPU time of the executors that are gone
+
+	awaited  atomic.Bool  // the replayer waits for an executor
+	printing atomic.Bool  // output is being written, which may take any time
+	stalls   atomic.Int32 // checks since anything moved
 
 	stopping, stopped chan struct{}
 }
@@ -69,7 +80,14 @@ func (w *watcher) stop() {
 	<-w.stopped
 }
 
+// mark sets awaited or printing. Either shows that the replay moves.
+func (w *watcher) mark(state *atomic.Bool, value bool) {
+	state.Store(value)
+	w.stalls.Store(0)
+}
+
 func (w *watcher) check() *LimitError {
+	var asleep, awake bool
 	memory, cpu := allocated(w.config.Files)+allocated(w.config.Shared), time.Duration(0)
 	for _, pid := range w.members() {
 		var usage unix.Rusage
@@ -81,13 +99,20 @@ func (w *watcher) check() *LimitError {
 		}
 		dir := "/proc/" + strconv.Itoa(pid)
 		memory += privateMemory(dir)
-		cpu += cpuTime(dir)
+		state, used := readStat(dir)
+		cpu += used
+		asleep, awake = asleep || state == "S", awake || state != "S" && state != "Z"
+	}
+	if awake || !asleep || !w.awaited.Load() || w.printing.Load() {
+		w.stalls.Store(0)
 	}
 	switch cpu += w.reaped; {
 	case memory > w.config.MaxMemory:
 		return &LimitError{Memory: w.config.MaxMemory}
 	case cpu > baseTime+time.Duration(w.allowed.Load()):
 		return &LimitError{Time: cpu}
+	case w.stalls.Add(1) > maxStalls:
+		return &LimitError{}
 	}
 	return nil
 }
@@ -128,14 +153,14 @@ func privateMemory(dir string) (total int64) {
 	return total
 }
 
-func cpuTime(dir string) time.Duration {
+func readStat(dir string) (state string, cpu time.Duration) {
 	const user, system = 11, 12 // fields after the command's name
 	stat, _ := os.ReadFile(dir + "/stat")
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
 	if len(fields) <= system {
-		return 0
+		return "", 0
 	}
 	u, _ := strconv.Atoi(string(fields[user]))
 	s, _ := strconv.Atoi(string(fields[system]))
-	return time.Duration(u+s) * clockTick
+	return string(fields[0]), time.Duration(u+s) * clockTick
 }
