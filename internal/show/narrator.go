@@ -14,6 +14,11 @@ const (
 	// What is kept of a call's memory, which is more than is ever printed.
 	maxNotes    = 32
 	maxNoteSize = 4096
+
+	// A log can leave any number of calls unfinished. Beyond maxHeld bytes they are forgotten.
+	maxHeld  = 32 << 20
+	callSize = 256 // about, without its notes
+	noteSize = 64  // likewise, without its data
 )
 
 // A Line is an event in words.
@@ -36,6 +41,7 @@ type Line struct {
 type Narrator struct {
 	count uint64
 	calls map[uint32]*call // under way, by thread
+	held  int              // their size
 }
 
 type call struct {
@@ -50,6 +56,20 @@ type notes []note
 type note struct {
 	addr uint64
 	data []byte
+}
+
+func (c *call) size() int {
+	if c == nil {
+		return 0
+	}
+	return callSize + c.before.size() + c.after.size()
+}
+
+func (n notes) size() (total int) {
+	for _, note := range n {
+		total += noteSize + len(note.data)
+	}
+	return total
 }
 
 // add joins the pieces of one buffer, which share an address when they are input.
@@ -74,10 +94,11 @@ func (n notes) at(addr uint64) []byte {
 func (n *Narrator) Tell(e *recording.Event) Line {
 	n.count++
 	line := Line{Event: n.count, Time: e.Time, Thread: e.Thread, Kind: e.Kind.String()}
-	if n.calls == nil || e.Kind == recording.Start || e.Kind == recording.Gap {
-		n.calls = map[uint32]*call{}
+	if n.calls == nil || e.Kind == recording.Start || e.Kind == recording.Gap || n.held > maxHeld {
+		n.calls, n.held = map[uint32]*call{}, 0
 	}
 	c := n.calls[e.Thread]
+	n.held -= c.size()
 	if e.Kind == recording.Call || e.Kind == recording.Enter {
 		c = &call{Call: syscalls.Call{Number: e.Number}, entered: e.Time}
 		copy(c.Args[:], e.Args)
@@ -103,6 +124,7 @@ func (n *Narrator) Tell(e *recording.Event) Line {
 	default:
 		line.Text = describe(e)
 	}
+	n.held += n.calls[e.Thread].size()
 	return line
 }
 
