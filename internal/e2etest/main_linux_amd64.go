@@ -3,12 +3,15 @@ package e2etest
 import (
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 // Python is the distribution's interpreter. The one in PATH may be a wrapper script.
@@ -27,6 +30,8 @@ func Main(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+	// Descriptors that the test's own caller left open must not reach a guest that lists its own.
+	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 	status := m.Run()
 	_ = os.RemoveAll(scratch)
 	os.Exit(status)

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <sched.h>
+#include <linux/sched.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <sys/prctl.h>

@@ -1,0 +1,109 @@
+// Does what each line of stdin says, and answers with one line. It makes events while it waits, so
+// a keyframe can be taken at any time.
+#include "fixture.h"
+
+#include <net/if.h>
+#include <sys/ioctl.h>
+
+static volatile int child_signals;
+static uint64_t history; // every answer depends on what came before
+static uint64_t *ballast;
+static size_t ballast_words;
+
+HANDLER(count_child_signal) { child_signals++; }
+
+THREAD(tick) {
+    for (;;)
+        nap(3);
+    return NULL;
+}
+
+// Reads many times what the recorder's ring holds.
+static void flood(void) {
+    static char block[1 << 16];
+    int fd = open("/dev/urandom", O_RDONLY);
+    for (int i = 0; i < 256; i++) {
+        CHECK(read(fd, block, sizeof block) == sizeof block);
+        history ^= checksum(block, 64);
+    }
+    close(fd);
+}
+
+static void grow(void) {
+    ballast_words = (200 << 20) / sizeof *ballast;
+    ballast = map(ballast_words * sizeof *ballast, READ_WRITE, MAP_PRIVATE, -1);
+    for (size_t i = 0; i < ballast_words; i += PAGE / sizeof *ballast)
+        ballast[i] = history + i;
+}
+
+static long status_field(const char *name) {
+    char line[256];
+    long value = -1;
+    FILE *status = fopen("/proc/self/status", "r");
+    while (fgets(line, sizeof line, status))
+        if (!strncmp(line, name, strlen(name)))
+            value = atol(line + strlen(name));
+    fclose(status);
+    return value;
+}
+
+static void report(void) {
+    int has_child = waitpid(-1, NULL, WNOHANG | __WALL) != -1;
+    printf("%d %d %ld %ld ", child_signals, has_child, status_field("Threads:"),
+           status_field("VmHWM:"));
+}
+
+// FS_IOC_RESVSP is a forerunner of fallocate that every kernel still takes.
+static void unknown_ioctl(void) {
+    int64_t reservation[6] = {[2] = PAGE};
+    CHECK(!ioctl(memfd_create("file", 0), _IOW('X', 40, reservation), reservation));
+}
+
+static void indirect_ioctl(void) {
+    struct ifreq interfaces[8];
+    struct ifconf list = {.ifc_len = sizeof interfaces, .ifc_req = interfaces};
+    CHECK(!ioctl(socket(AF_INET, SOCK_DGRAM, 0), SIOCGIFCONF, &list));
+}
+
+static void unrecordable_call(void) {
+    int ends[2];
+    uint64_t copy = 0;
+    CHECK(!pipe(ends) && write(ends[1], &history, sizeof history) == sizeof history);
+    CHECK(vmsplice(ends[0], &(struct iovec){&copy, sizeof copy}, 1, 0) == sizeof copy);
+    CHECK(copy == history);
+}
+
+static void add_thread(void) { start(tick, NULL); }
+
+static const struct {
+    const char *word;
+    void (*run)(void);
+} orders[] = {
+    {"flood", flood},
+    {"grow", grow},
+    {"report", report},
+    {"thread", add_thread},
+    {"unknown-ioctl", unknown_ioctl},
+    {"indirect-ioctl", indirect_ioctl},
+    {"unrecordable-call", unrecordable_call},
+};
+
+// The answer ends with the word and a number. A word that is not an order is only answered.
+SCENARIO(obey) {
+    handle(SIGCHLD, count_child_signal, SA_RESTART);
+    puts("ready");
+    for (;;) {
+        while (poll(&(struct pollfd){0, POLLIN, 0}, 1, 2) < 1)
+            continue;
+        char word[64] = {0};
+        if (read(0, word, sizeof word - 1) <= 0)
+            return;
+        word[strcspn(word, "\n")] = 0;
+        for (int i = 0; i < COUNT(orders); i++)
+            if (!strcmp(word, orders[i].word))
+                orders[i].run();
+        for (size_t i = 0; i < ballast_words; i += PAGE / sizeof *ballast)
+            history = history * 3 + ballast[i];
+        printf("%s %lx\n", word, history ^= random_word());
+    }
+}
