@@ -14,7 +14,7 @@ const (
 	Protect      Op = 7  // Addr, Size get protection Value
 	Remap        Op = 8  // the mapping at Addr, Size moves to address Offset and gets size Value
 	Discard      Op = 9  // Addr, Size revert to their source, or to zeros
-	Sent         Op = 10 // a check, made on arrival: the bytes at Addr, Size have digest Value
+	Sent         Op = 10 // a check: the bytes at Addr, Size have digest Value
 	Print        Op = 11 // the bytes at Addr, Size go to stream Value: 1 is stdout, 2 stderr
 	PrintData    Op = 12 // Data, which never was in memory, goes to stream Value
 	Saw          Op = 13 // a note for readers: Addr held Data on arrival

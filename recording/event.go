@@ -35,6 +35,7 @@ const (
 	Gap         Kind = 15 // events are missing from here to the next Keyframe: Text (reason)
 	Keyframe    Kind = 16 // a replay may start here: Number (the keyframe)
 	End         Kind = 17 // the process is over: Number (an Ending), Result
+	Step        Kind = 18 // arrival after Number instructions: Digest, Address
 )
 
 // Ending says how a process ended. It is the Number of an End event.
@@ -130,4 +131,5 @@ var kinds = [...]struct {
 	Gap:         {"gap", hasText},
 	Keyframe:    {"keyframe", hasNumber},
 	End:         {"end", hasNumber | hasResult},
+	Step:        {"step", hasDigest | hasNumber | hasAddress},
 }

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"unsafe"
 
 	"github.com/reprise-faas/reprise/internal/frames"
 )
@@ -27,6 +28,8 @@ const (
 	pagesName     = "pages"
 
 	maxManifestSize = 16 << 20
+	// maxBuffered keeps a small recording of many logs from filling memory.
+	maxBuffered = 1 << 30
 )
 
 func logPath(dir, folder string, id uint32) string {
@@ -37,13 +40,15 @@ func filePath(dir, digest string) string {
 	return filepath.Join(dir, filesName, hex.EncodeToString([]byte(digest)))
 }
 
-// A Recording is an open recording. It trusts nothing that it reads.
+// A Recording is an open recording. It trusts nothing that it reads. It and its logs are for one
+// goroutine at a time.
 type Recording struct {
 	Manifest Manifest
 
 	dir       string
 	pagesFile *os.File
 	pages     *frames.Seeker
+	buffered  int // by all open logs, in bytes
 }
 
 // Open opens the recording in a folder.
@@ -121,10 +126,13 @@ func (r *Recording) ReadPages(p []byte, offset uint64) error {
 
 // A LogReader reads one log's events in order.
 type LogReader struct {
-	file    *os.File
-	frames  *frames.Reader
-	decoder decoder
-	event   Event
+	recording *Recording
+	largest   int // frame so far
+	buffered  int
+	file      *os.File
+	frames    *frames.Reader
+	decoder   decoder
+	event     Event
 }
 
 // Logs lists the logs in ascending order. One that began during a gap may be named by no event.
@@ -146,20 +154,20 @@ func (r *Recording) Logs() ([]uint32, error) {
 
 // OpenLog opens RootLog, or the log that a Child event names.
 func (r *Recording) OpenLog(id uint32) (*LogReader, error) {
-	return openLog(logPath(r.dir, logsName, id))
+	return r.openLog(logPath(r.dir, logsName, id))
 }
 
 // OpenKeyframe opens what a Keyframe event names: a log that builds a process's state from nothing.
 func (r *Recording) OpenKeyframe(id uint32) (*LogReader, error) {
-	return openLog(logPath(r.dir, keyframesName, id))
+	return r.openLog(logPath(r.dir, keyframesName, id))
 }
 
-func openLog(path string) (*LogReader, error) {
+func (r *Recording) openLog(path string) (*LogReader, error) {
 	f, err := openRegular(path)
 	if err != nil {
 		return nil, explain(path, err)
 	}
-	return &LogReader{file: f, frames: frames.NewReader(f)}, nil
+	return &LogReader{recording: r, file: f, frames: frames.NewReader(f)}, nil
 }
 
 // Next returns the next event, which with all that it points to is valid until the following call.
@@ -181,7 +189,7 @@ func (l *LogReader) next() error {
 		} else if err != nil {
 			return err
 		}
-		l.decoder = decoder{rest: payload}
+		l.decoder, l.largest = decoder{rest: payload}, max(l.largest, len(payload))
 	}
 	if ended {
 		return fmt.Errorf("%w: it goes on after its last event", ErrCorrupt)
@@ -189,8 +197,20 @@ func (l *LogReader) next() error {
 	if err := l.decoder.event(&l.event); err != nil {
 		return fmt.Errorf("%w: %w", ErrCorrupt, err)
 	}
+	// A frame is held both as it is stored and unpacked.
+	if l.setBuffered(2*l.largest + cap(l.event.Effects)*int(unsafe.Sizeof(Effect{}))); l.recording.buffered > maxBuffered {
+		return fmt.Errorf("%w: the logs that are open with it take over %d MiB", ErrCorrupt, maxBuffered>>20)
+	}
 	return nil
 }
 
+func (l *LogReader) setBuffered(size int) {
+	l.recording.buffered += size - l.buffered
+	l.buffered = size
+}
+
 // Close closes the log.
-func (l *LogReader) Close() error { return l.file.Close() }
+func (l *LogReader) Close() error {
+	l.setBuffered(0)
+	return l.file.Close()
+}

@@ -134,6 +134,9 @@ func (p *process) apply(e *recording.Event) error {
 			return err
 		}
 	}
+	if e.Kind == recording.Step {
+		g.LimitSteps(e.Number)
+	}
 	if e.Kind.Arrives() {
 		g.Run(expectedArrival(e), e.Digest, max(e.Time-p.time, 0))
 	}
@@ -156,6 +159,8 @@ func expectedArrival(e *recording.Event) uint64 {
 		return uint64(e.Number)
 	case recording.Probe:
 		return executor.ArrivalProbe
+	case recording.Step:
+		return executor.ArrivalStep
 	default:
 		return executor.ArrivalCall
 	}

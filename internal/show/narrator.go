@@ -111,7 +111,11 @@ func (n *Narrator) Tell(e *recording.Event) Line {
 	switch {
 	case e.Kind == recording.Enter:
 		line.Call = syscalls.Name(c.Number)
-		line.Text = line.Call + "(" + c.Arguments() + " <unfinished ...>"
+		ending := " <unfinished ...>"
+		if line.Call == "exit" || line.Call == "exit_group" {
+			ending = ") = ?"
+		}
+		line.Text = line.Call + "(" + c.Arguments() + ending
 	case e.Kind == recording.Call:
 		line.Call, line.Duration = syscalls.Name(c.Number), e.Duration
 		line.Text = line.Call + "(" + n.finish(&line, e, c)
@@ -179,6 +183,8 @@ func describe(e *recording.Event) string {
 		return fmt.Sprintf("--- preempted at %#x; a replay jumps here, and does not verify the stretch before ---", e.Address)
 	case recording.Probe:
 		return fmt.Sprintf("--- counting probe at %#x ---", e.Address)
+	case recording.Step:
+		return fmt.Sprintf("--- turn ends after %d instructions, at %#x ---", e.Number, e.Address)
 	case recording.Child:
 		if e.Number == 0 {
 			return "--- a process begins that is not recorded ---"

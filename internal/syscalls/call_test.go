@@ -43,8 +43,8 @@ func words(values ...uint64) string {
 func TestPrinting(t *testing.T) {
 	const a, b, cwd = 0xa000, 0xb000, 0xffffff9c
 	type args = [6]uint64
-	long := strings.Repeat("x", 40)
-	head := `"` + long[:32] + `"`
+	long := strings.Repeat("x", 72)
+	head := `"` + long[:64] + `"`
 	for _, test := range []struct {
 		want          string
 		args          args
@@ -52,14 +52,14 @@ func TestPrinting(t *testing.T) {
 		before, after memory
 	}{
 		{`read(3, "a\tb\0001\33\377", 99) = 7`, args{3, a, 99}, 7, nil, memory{a: "a\tb\x001\x1b\xff"}},
-		{`read(3, ` + head + `..., 99) = 40`, args{3, a, 99}, 40, nil, memory{a: long}},
+		{`read(3, ` + head + `..., 99) = 72`, args{3, a, 99}, 72, nil, memory{a: long}},
 		{`read(3, "", 99) = 0`, args{3, a, 99}, 0, nil, nil},
 		{`read(3, 0xa000, 99) = 5`, args{3, a, 99}, 5, nil, nil},
 		{`read(3, 0xa000, 99) = ? ERESTARTSYS (To be restarted if SA_RESTART is set)`, args{3, a, 99}, -512, nil, nil},
-		{`write(1, ` + head + `, 32) = 32`, args{1, a, 32}, 32, memory{a: long[:32]}, nil},
-		{`write(1, ` + head + `..., 33) = 33`, args{1, a, 33}, 33, memory{a: long[:32]}, nil},
+		{`write(1, ` + head + `, 64) = 64`, args{1, a, 64}, 64, memory{a: long[:64]}, nil},
+		{`write(1, ` + head + `..., 65) = 65`, args{1, a, 65}, 65, memory{a: long[:64]}, nil},
 		{`writev(1, ["ab"], 2) = 2`, args{1, a, 2}, 2, memory{a: "ab"}, nil},
-		{`writev(1, [` + head + `...], 2) = 40`, args{1, a, 2}, 40, memory{a: long[:32]}, nil},
+		{`writev(1, [` + head + `...], 2) = 72`, args{1, a, 2}, 72, memory{a: long[:64]}, nil},
 		{`recvmsg(3, {msg_iov=["ab"], ...}, MSG_PEEK) = 2`, args{3, a, 2}, 2, nil, memory{a: "ab"}},
 		{`sendmmsg(3, {msg_iov=["a"], ...}, 2, MSG_NOSIGNAL) = 2`, args{3, a, 2, 0x4000}, 2, memory{a: "a"}, nil},
 		{`openat(AT_FDCWD, "` + long + `", O_RDONLY|O_CLOEXEC) = -1 ENOENT (No such file or directory)`,

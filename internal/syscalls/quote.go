@@ -7,7 +7,7 @@ import (
 )
 
 // headBytes is how much of a buffer is shown.
-const headBytes = 32
+const headBytes = 64
 
 var escapes = map[byte]string{
 	'"': `\"`, '\\': `\\`, '\t': `\t`, '\n': `\n`, '\v': `\v`, '\f': `\f`, '\r': `\r`,

@@ -2,10 +2,10 @@
 // sites to rewrite in it, and its content as a recording stores it.
 //
 //	versions/KEY    a link to the digest of the file with this device, inode, size and times
-//	plans/DIGEST.N  the size of the packed file, then its sites, as found by analysis N
+//	plans/DIGEST.N  the size and time of the packed file, then its sites, as found by analysis N
 //	files/DIGEST    the packed file
 //
-// It is only a cache. Whatever is missing or damaged is worked out again, and a cache that cannot
+// It is only a cache. Whatever is missing, cut short or overwritten is worked out again, and a cache that cannot
 // be written is done without.
 package filecache
 
@@ -111,13 +111,20 @@ func (c *Cache) Open(d Digest) (plan []byte, packed *os.File, err error) {
 	if packed, err = os.Open(c.filePath(d)); err != nil {
 		return nil, nil, err
 	}
-	// A crash can leave a file short, since nothing here waits for the disk.
-	var size int64
+	// A crash can leave a file short, since nothing here waits for the disk. Reading it all to verify
+	// it would cost more than the rest of a short recording.
 	info, err := packed.Stat()
-	if err != nil || binary.Read(&entry, binary.LittleEndian, &size) != nil || info.Size() != size {
+	if err != nil || !bytes.Equal(entry.Next(stampSize), stamp(info)) {
 		return nil, nil, errors.Join(frames.ErrCorrupt, packed.Close())
 	}
 	return entry.Bytes(), packed, nil
+}
+
+const stampSize = 16
+
+func stamp(info fs.FileInfo) []byte {
+	b := binary.LittleEndian.AppendUint64(nil, uint64(info.Size()))
+	return binary.LittleEndian.AppendUint64(b, uint64(info.ModTime().UnixNano()))
 }
 
 // PutFile stores a file's content, as pack writes it.
@@ -132,7 +139,7 @@ func (c *Cache) PutPlan(d Digest, plan []byte) error {
 	if err != nil {
 		return err
 	}
-	entry := append(binary.LittleEndian.AppendUint64(nil, uint64(info.Size())), plan...)
+	entry := append(stamp(info), plan...)
 	return c.put(c.planPath(d), func(w io.Writer) error { return frames.Pack(w, entry) })
 }
 

@@ -79,6 +79,10 @@ func TestDamagedEntriesAreMisses(t *testing.T) {
 	if must(t, os.Truncate(c.filePath(d), 1)); has(c, d) {
 		t.Error("a short file is used")
 	}
+	add(t, c, "libc")
+	if must(t, os.Chtimes(c.filePath(d), time.Time{}, time.Now().Add(time.Second))); has(c, d) {
+		t.Error("a file that was written since is used")
+	}
 }
 
 func TestFailedWriteLeavesNothing(t *testing.T) {
@@ -115,6 +119,7 @@ func TestTrimKeepsTheNewest(t *testing.T) {
 		d := add(t, c, content)
 		c.NoteDigest(Version{Inode: uint64(i)}, d)
 		must(t, os.Chtimes(c.filePath(d), time.Time{}, time.Unix(int64(1000*(i+1)), 0)))
+		must(t, c.PutPlan(d, nil))
 		digests = append(digests, d)
 	}
 	c.trim(int64(len("mid") + len("new")))

@@ -67,11 +67,9 @@ func classify(inst *x86.Inst, position int) (Site, bool) {
 	site := Site{Offset: uint64(position), Kind: opcodeKind([]byte{inst.Opcode, inst.ModRM}), Length: inst.Len}
 	switch {
 	case site.Kind == RDSEED && inst.Prefixes&x86.Rep != 0:
-		site.Kind, site.Register, site.Width = RDPID, inst.RM(), 8
+		site.Kind = RDPID
 	case inst.HasModRM && inst.Prefixes&(x86.Rep|x86.RepNE) != 0:
 		return Site{}, false // the prefix selects another instruction, such as senduipi
-	case site.Kind == RDRAND, site.Kind == RDSEED:
-		site.Register, site.Width = inst.RM(), inst.OperandLen()
 	}
 	return site, site.Kind != 0
 }

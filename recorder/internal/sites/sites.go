@@ -36,7 +36,7 @@ import "errors"
 
 // Version identifies the analysis, and is part of the key under which its
 // results are cached. It changes whenever Find may give another result.
-const Version = 2
+const Version = 3
 
 // MaxCode is the greatest length of [Detour.Code] and [Probe.Code].
 const MaxCode = 48
@@ -71,12 +71,10 @@ func (k Kind) String() string {
 
 // Site is an instruction to rewrite.
 type Site struct {
-	Offset   uint64 // file offset of the instruction's first byte, prefixes included
-	Kind     Kind
-	Length   uint8
-	Register uint8  // destination of RDRAND, RDSEED and RDPID: rax is 0, rcx 1, r15 15
-	Width    uint8  // bytes of that destination: 2, 4 or 8
-	Detour   Detour // for Syscall only
+	Offset uint64 // file offset of the instruction's first byte, prefixes included
+	Kind   Kind
+	Length uint8
+	Detour Detour // for Syscall only
 }
 
 // Detour says how to reach the recorder instead of a syscall instruction,

@@ -5,7 +5,6 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"os"
 	"strings"
@@ -26,9 +25,6 @@ func TestSitesAmongLookalikes(t *testing.T) {
 					}
 					site := sites[offset]
 					description := "site_" + site.Kind.String() + "_"
-					if site.Width != 0 {
-						description += fmt.Sprintf("%d_%d_", site.Register, site.Width)
-					}
 					if !strings.HasPrefix(label+"_", description) {
 						t.Errorf("%s: got %+v", label, site)
 					}

@@ -65,6 +65,7 @@ const (
 	RecordSignal      = C.RECORD_SIGNAL
 	RecordPreempt     = C.RECORD_PREEMPT
 	RecordProbe       = C.RECORD_PROBE
+	RecordStep        = C.RECORD_STEP
 	RecordChild       = C.RECORD_CHILD
 	RecordGap         = C.RECORD_GAP
 	RecordKeyframe    = C.RECORD_KEYFRAME
@@ -101,6 +102,7 @@ const (
 	GapDeviceMapping      = C.GAP_DEVICE_MAPPING
 	GapCannotPatch        = C.GAP_CANNOT_PATCH
 	GapNoMemory           = C.GAP_NO_MEMORY
+	GapNoDescriptor       = C.GAP_NO_DESCRIPTOR
 	GapNoProc             = C.GAP_NO_PROC
 	GapTooManyMappings    = C.GAP_TOO_MANY_MAPPINGS
 	GapLargeSharing       = C.GAP_LARGE_SHARING

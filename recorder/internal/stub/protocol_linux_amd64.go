@@ -172,28 +172,29 @@ const (
 	RecordSignal      = 0xb
 	RecordPreempt     = 0xc
 	RecordProbe       = 0xd
-	RecordChild       = 0xe
-	RecordGap         = 0xf
-	RecordKeyframe    = 0x10
-	RecordKeyframeEnd = 0x11
-	RecordWrite       = 0x12
-	RecordPages       = 0x13
-	RecordRegisters   = 0x14
-	RecordVectors     = 0x15
-	RecordMap         = 0x16
-	RecordMapFile     = 0x17
-	RecordMapShared   = 0x18
-	RecordRelease     = 0x19
-	RecordUnmap       = 0x1a
-	RecordProtect     = 0x1b
-	RecordRemap       = 0x1c
-	RecordDiscard     = 0x1d
-	RecordSent        = 0x1e
-	RecordWillPrint   = 0x1f
-	RecordPrint       = 0x20
-	RecordPrintData   = 0x21
-	RecordPrintLost   = 0x22
-	RecordSaw         = 0x23
+	RecordStep        = 0xe
+	RecordChild       = 0xf
+	RecordGap         = 0x10
+	RecordKeyframe    = 0x11
+	RecordKeyframeEnd = 0x12
+	RecordWrite       = 0x13
+	RecordPages       = 0x14
+	RecordRegisters   = 0x15
+	RecordVectors     = 0x16
+	RecordMap         = 0x17
+	RecordMapFile     = 0x18
+	RecordMapShared   = 0x19
+	RecordRelease     = 0x1a
+	RecordUnmap       = 0x1b
+	RecordProtect     = 0x1c
+	RecordRemap       = 0x1d
+	RecordDiscard     = 0x1e
+	RecordSent        = 0x1f
+	RecordWillPrint   = 0x20
+	RecordPrint       = 0x21
+	RecordPrintData   = 0x22
+	RecordPrintLost   = 0x23
+	RecordSaw         = 0x24
 )
 
 const (
@@ -208,13 +209,14 @@ const (
 	GapDeviceMapping      = 0x8
 	GapCannotPatch        = 0x9
 	GapNoMemory           = 0xa
-	GapNoProc             = 0xb
-	GapTooManyMappings    = 0xc
-	GapLargeSharing       = 0xd
-	GapLeaseLost          = 0xe
-	GapSharedAddressSpace = 0xf
-	GapPrivilegedProgram  = 0x10
-	GapForeignProgram     = 0x11
+	GapNoDescriptor       = 0xb
+	GapNoProc             = 0xc
+	GapTooManyMappings    = 0xd
+	GapLargeSharing       = 0xe
+	GapLeaseLost          = 0xf
+	GapSharedAddressSpace = 0x10
+	GapPrivilegedProgram  = 0x11
+	GapForeignProgram     = 0x12
 )
 
 const (

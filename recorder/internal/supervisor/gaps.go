@@ -19,6 +19,7 @@ var gapReasons = map[uint32]string{
 	stub.GapDeviceMapping:      "the process has mapped a device or System V shared memory",
 	stub.GapCannotPatch:        "code could not be rewritten; `reprise doctor` may say why",
 	stub.GapNoMemory:           "the recorder ran out of memory or address space",
+	stub.GapNoDescriptor:       "the process had no descriptor left for the recorder to borrow",
 	stub.GapNoProc:             "/proc/self/maps could not be read",
 	stub.GapTooManyMappings:    "the process is over the limit of 65,536 mappings",
 	stub.GapLargeSharing:       "the process shares over 16 MiB of writable memory with others",

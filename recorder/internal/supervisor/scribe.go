@@ -180,6 +180,7 @@ var plainEvents = map[uint32]recording.Kind{
 	stub.RecordFault:       recording.Fault,
 	stub.RecordSignal:      recording.Signal,
 	stub.RecordPreempt:     recording.Preempt,
+	stub.RecordStep:        recording.Step,
 	stub.RecordProbe:       recording.Probe,
 }
 

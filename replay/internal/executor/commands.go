@@ -79,6 +79,11 @@ func (e *Executor) Run(arrival uint64, digest uint32, took time.Duration) {
 	e.send(command{Operation: opRun, Value: arrival, Offset: uint64(digest), Size: uint64((allowed + graceTime) / time.Second)}, nil)
 }
 
+// LimitSteps makes the next Run end with ArrivalStep, after that many instructions.
+func (e *Executor) LimitSteps(count uint32) {
+	e.send(command{Operation: opSteps, Value: uint64(count)}, nil)
+}
+
 // SetResult sets rax.
 func (e *Executor) SetResult(result int64) {
 	e.send(command{Operation: opResult, Value: uint64(result)}, nil)

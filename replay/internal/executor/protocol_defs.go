@@ -27,6 +27,7 @@ const (
 	opGates     = C.OP_GATES
 	opThread    = C.OP_THREAD
 	opRun       = C.OP_RUN
+	opSteps     = C.OP_STEPS
 	opResult    = C.OP_RESULT
 	opRegisters = C.OP_REGISTERS
 	opVectors   = C.OP_VECTORS
@@ -47,6 +48,7 @@ const (
 const (
 	ArrivalCall    = C.ARRIVAL_CALL
 	ArrivalProbe   = C.ARRIVAL_PROBE
+	ArrivalStep    = C.ARRIVAL_STEP
 	ArrivalTimeout = C.ARRIVAL_TIMEOUT
 )
 

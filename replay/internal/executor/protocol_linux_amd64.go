@@ -38,27 +38,29 @@ const (
 	opGates     = 0x1
 	opThread    = 0x2
 	opRun       = 0x3
-	opResult    = 0x4
-	opRegisters = 0x5
-	opVectors   = 0x6
-	opWrite     = 0x7
-	opCopy      = 0x8
-	opMap       = 0x9
-	opUnmap     = 0xa
-	opProtect   = 0xb
-	opRemap     = 0xc
-	opDiscard   = 0xd
-	opCheck     = 0xe
-	opPrint     = 0xf
-	opEcho      = 0x10
-	opFork      = 0x11
-	opSync      = 0x12
+	opSteps     = 0x4
+	opResult    = 0x5
+	opRegisters = 0x6
+	opVectors   = 0x7
+	opWrite     = 0x8
+	opCopy      = 0x9
+	opMap       = 0xa
+	opUnmap     = 0xb
+	opProtect   = 0xc
+	opRemap     = 0xd
+	opDiscard   = 0xe
+	opCheck     = 0xf
+	opPrint     = 0x10
+	opEcho      = 0x11
+	opFork      = 0x12
+	opSync      = 0x13
 )
 
 const (
 	ArrivalCall    = 0x100
 	ArrivalProbe   = 0x101
-	ArrivalTimeout = 0x102
+	ArrivalStep    = 0x102
+	ArrivalTimeout = 0x103
 )
 
 const (

@@ -26,6 +26,7 @@
 #include "send.h"
 #include "sigframe.h"
 #include "signals.h"
+#include "step.h"
 #include "turn.h"
 
 struct call_variant {
@@ -67,8 +68,10 @@ static bool has_variants(const struct call *c) {
 
 static FAST_PATH long wait(struct call *c, const u64 args[6]) {
     bool releases = turn_is_shared();
-    if (releases)
+    if (releases) {
+        c->thread->slices = 0;
         turn_release(c->thread);
+    }
     long result = call_until_signal(c->thread, c->number, args);
     if (releases)
         turn_acquire(c->thread);
@@ -251,13 +254,13 @@ static FAST_PATH long perform(struct call *c) {
 }
 
 static FAST_PATH noreturn void end_event(struct thread *t, u64 now) {
-    t->stall_ticks = 0;
+    t->stall_ticks = t->step_limit = 0;
     if (unlikely(probes_waiting))
         probes_plant();
     if (unlikely(load(&ring->keyframe)))
         keyframe_take(t);
     if (unlikely(turn_is_over(now)))
-        turn_yield(t);
+        step_end_slice(t);
     if (unlikely(t->interrupted))
         signals_deliver(t);
     enter_guest(t);

@@ -91,6 +91,11 @@ bool content_maps_file(const struct stat *st) {
     return false;
 }
 
+static void log_bytes(const struct region *r, struct range bytes) {
+    struct range mapped = {r->offset, r->offset + size_of(r->range)};
+    content_log(r, region_addresses(r, intersect(bytes, mapped)));
+}
+
 void content_file_changed(int fd, struct range bytes) {
     struct stat st;
     if (failed(sys(fstat, fd, &st)))
@@ -101,8 +106,10 @@ void content_file_changed(int fd, struct range bytes) {
         if (!shows(r, &st))
             continue;
         r->flags |= REGION_CHANGED;
-        struct range part =
-            intersect(bytes, (struct range){r->offset, r->offset + size_of(r->range)});
-        content_log(r, region_addresses(r, part));
+        log_bytes(r, bytes);
+        // A replay still has what a truncation cut off, and the file has grown over that again.
+        log_bytes(r, (struct range){r->file_size, min(st.st_size, r->greatest_file_size)});
+        r->file_size = st.st_size;
+        r->greatest_file_size = max(r->greatest_file_size, st.st_size);
     }
 }

@@ -86,6 +86,22 @@ label load_guest
 	mov THREAD_R11(%r11), %r11
 	jmp *transit(%rip)
 
+// Only iret sets the trap flag and leaves in one instruction.
+label step_into_guest
+	mov %rdi, %r11
+	mov %rdi, running(%rip)
+	mov %ss, %eax
+	push %rax
+	pushq THREAD_RSP(%r11)
+	pushq THREAD_RFLAGS(%r11)
+	orq $TRAP_FLAG, (%rsp)
+	mov %cs, %eax
+	push %rax
+	pushq THREAD_RIP(%r11)
+	each_register restore
+	mov THREAD_R11(%r11), %r11
+	iretq
+
 label call_on_stack
 	mov %rdi, %rsp
 	mov %rdx, %rdi

@@ -20,6 +20,9 @@ static FAST_PATH noreturn void enter_guest(struct thread *t) {
     __builtin_unreachable();
 }
 
+// The same, with SIGTRAP after each instruction.
+noreturn void step_into_guest(struct thread *t);
+
 noreturn void call_on_stack(void *top, void (*function)(struct thread *), struct thread *t);
 // Makes a clone call whose child runs function(t) on t's stack.
 long clone_onto(u64 flags, struct thread *t, u64 parent_word, u32 *child_word, u64 tls,

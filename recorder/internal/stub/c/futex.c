@@ -34,6 +34,7 @@ static long park(struct call *c, u32 operation, u32 bits) {
                    c->args[3] ? (u64)&timeout : 0,
                    0,
                    ANY};
+    t->slices = 0;
     turn_park(t, c->args[0], bits);
     long result = 0;
     while (result == 0 && !load(&t->granted))

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "borrow.h"
 #include "lease.h"
 #include "log.h"
 #include "ring.h"
@@ -60,13 +61,16 @@ static bool receive_reply(int socket, struct reply *reply, int received[2]) {
 
 void link_ask(struct request *request, int fd, struct reply *reply, int received[2]) {
     bool answered = false;
+    enum gap_reason refusal = GAP_NO_ANSWER;
     if (!confined && !load(&tree->closed) && load(&tree->heartbeat) != silent_at) {
-        long socket = sys(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+        long socket =
+            borrow_descriptor(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK);
+        refusal = socket == -EMFILE ? GAP_NO_DESCRIPTOR : refusal;
         if (!failed(socket)) {
             answered = send_request(socket, request, fd) && receive_reply(socket, reply, received);
             sys(close, socket);
         }
     }
     if (!answered)
-        *reply = (struct reply){.refusal = GAP_NO_ANSWER};
+        *reply = (struct reply){.refusal = refusal};
 }

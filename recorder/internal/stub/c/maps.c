@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "arena.h"
+#include "borrow.h"
 #include "log.h"
 
 #define PAGE_PRESENT (1UL << 63)
@@ -16,11 +17,13 @@ static char text[2 * PATH_SIZE];
 static u8 written[BATCH];
 
 bool maps_open(struct maps *maps) {
-    *maps = (struct maps){.list = sys(open, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC)};
+    *maps = (struct maps){
+        .list = borrow_descriptor(SYS_open, (u64) "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC)};
     if (maps->list < 0)
         return false;
     // This one is denied to a process that is not dumpable.
-    maps->pagemap = sys(open, "/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC);
+    maps->pagemap =
+        borrow_descriptor(SYS_open, (u64) "/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC);
     return true;
 }
 

@@ -63,9 +63,15 @@ bool patch_is_sensitive(u64 address) {
     return offset > jump && offset < jump + p.first->covers;
 }
 
+static bool is_noted(struct range bytes) {
+    for (u32 i = 0; i < min(resting_count, MAX_RESTING_PLACES); i++)
+        if (contains(bytes, resting_places[i]))
+            return true;
+    return resting_count > MAX_RESTING_PLACES && !is_empty(bytes);
+}
+
 void patch_note_resting(u64 address) {
-    if (!patch_is_allowed(region_at(address)) ||
-        !patch_spares_resting((struct range){address, address + 1}))
+    if (!patch_is_allowed(region_at(address)) || is_noted((struct range){address, address + 1}))
         return;
     if (resting_count < MAX_RESTING_PLACES)
         resting_places[resting_count] = address;
@@ -73,12 +79,10 @@ void patch_note_resting(u64 address) {
 }
 
 bool patch_spares_resting(struct range bytes) {
-    if (resting_count > MAX_RESTING_PLACES)
-        return is_empty(bytes);
-    for (u32 i = 0; i < resting_count; i++)
-        if (contains(bytes, resting_places[i]))
+    for (struct thread *t = thread_after(NULL); t; t = thread_after(t))
+        if (contains(bytes, t->regs[RIP]))
             return false;
-    return true;
+    return !is_noted(bytes);
 }
 
 // The pages stay executable throughout. Where a policy forbids that, this fails before any harm.

@@ -13,7 +13,7 @@ void patch_call_site(u64 address);
 // Whether a thread had better not rest at address: it is in a trampoline, or a detour may overwrite
 // it.
 bool patch_is_sensitive(u64 address);
-// A thread has been stopped at address, and may go on from there at any later time.
+// A signal frame holds this address, so a thread may go on from there at any later time.
 void patch_note_resting(u64 address);
 // Whether no thread may rest in these bytes.
 bool patch_spares_resting(struct range bytes);

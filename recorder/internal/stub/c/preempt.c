@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "clock.h"
 #include "entry.h"
 #include "interrupt.h"
 #include "lease.h"
@@ -13,17 +14,19 @@
 #include "traps.h"
 #include "turn.h"
 
-#define TICK (4 * MILLISECOND)
+// The kernel looks at CPU timers at its own tick, so this comes every 3 to 10 ms.
+#define TICK (3 * MILLISECOND)
 
-// In ticks. Force costs megabytes, so the patience before it doubles while stalls keep coming.
-#define BEFORE_PROBE 2
-#define LEAST_PATIENCE 25
-#define MOST_PATIENCE 200
-#define FOR_BETTER_PLACE 10
-#define CALM (4 * MOST_PATIENCE)
+// Force copies the guest's memory, so it comes only after several times as long as that last took.
+#define PATIENCE_PER_COST 8
+#define FIRST_PATIENCE (100 * MILLISECOND)
+#define LEAST_PATIENCE (20 * MILLISECOND)
+#define MOST_PATIENCE SECOND
+// A thread that rests amid the instructions of a probe or a detour may rule that out, so
+// some more time is spent in the hope of a better place.
+#define FOR_BETTER_PLACE (40 * MILLISECOND)
 
-static u64 patience = LEAST_PATIENCE;
-static u64 calm_ticks; // since force was last used
+static u64 patience = FIRST_PATIENCE;
 
 void preempt_start_timer(struct thread *t) {
     t->timer = timer_start(t, CLOCK_THREAD_CPUTIME_ID, TIMER_TICK, TICK);
@@ -45,38 +48,41 @@ void preempt_log_jump(struct thread *t) {
     maps_close(&maps);
 }
 
+static u64 nanoseconds(void) {
+    struct timespec now;
+    clock_read(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
 static noreturn void force(struct thread *t, const ucontext_t *context) {
     trap_capture(t, context);
-    patch_note_resting(t->regs[RIP]);
     if (logging) {
+        u64 start = nanoseconds();
         preempt_log_jump(t);
-        patience = min(2 * patience, MOST_PATIENCE);
-        calm_ticks = 0;
+        u64 cost = nanoseconds() - start;
+        patience = min(max(PATIENCE_PER_COST * cost, LEAST_PATIENCE), MOST_PATIENCE);
     }
     signals_unblock(t);
     turn_cut_short();
     resume(t, ticks());
 }
 
-void preempt_tick(struct thread *t, const ucontext_t *context, bool in_guest) {
-    if (!in_guest)
-        return;
+void preempt_tick(struct thread *t, const siginfo_t *info, const ucontext_t *context) {
     lease_renew();
-    if (++calm_ticks > CALM)
-        patience = LEAST_PATIENCE;
-    if (!t->interrupted && !turn_is_wanted())
+    if (t->step_limit || (!t->interrupted && !turn_is_wanted()))
         return;
-    // A kernel with a slower tick delivers several periods at once; they count as one.
-    if (++t->stall_ticks < BEFORE_PROBE)
+    // The first tick only shows where the stall begins.
+    if (t->stall_ticks++ == 0) {
+        t->stalled = 0;
         return;
+    }
+    t->stalled += TICK * (1 + info->si_overrun);
     u64 address = context->uc_mcontext.gregs[REG_RIP];
     if (logging)
-        probes_consider(address, t->stall_ticks - BEFORE_PROBE);
-    // A thread that rests amid the instructions of a probe or a detour rules that out for good, so
-    // a few more ticks are spent in the hope of a better place.
-    u64 due = logging ? patience : BEFORE_PROBE;
+        probes_consider(address, t->stall_ticks - 2);
+    u64 due = logging ? patience : 0;
     if (patch_is_sensitive(address) || probes_cover(address))
         due += FOR_BETTER_PLACE;
-    if (t->stall_ticks >= due)
+    if (t->stalled >= due)
         force(t, context);
 }

@@ -14,6 +14,7 @@
 #define TIMER_TICK 0x5469636b
 
 void preempt_start_timer(struct thread *t);
-void preempt_tick(struct thread *t, const ucontext_t *context, bool in_guest);
+// For a tick that has interrupted the guest's own code.
+void preempt_tick(struct thread *t, const siginfo_t *info, const ucontext_t *context);
 // Logs the state that t has reached, as an event that a replay does not run up to.
 void preempt_log_jump(struct thread *t);

@@ -111,6 +111,7 @@ enum record_type {
     RECORD_SIGNAL,       // number: signal
     RECORD_PREEMPT,      //
     RECORD_PROBE,        //
+    RECORD_STEP,         // number: of instructions
     RECORD_CHILD,        // number: log, or 0 if it is not recorded; address: order
     RECORD_GAP,          // number: a gap_reason; address: its detail
     RECORD_KEYFRAME,     // number: the log that gets the records up to RECORD_KEYFRAME_END
@@ -196,6 +197,7 @@ enum gap_reason {
     GAP_DEVICE_MAPPING,
     GAP_CANNOT_PATCH,
     GAP_NO_MEMORY,
+    GAP_NO_DESCRIPTOR,
     GAP_NO_PROC,
     GAP_TOO_MANY_MAPPINGS,
     GAP_LARGE_SHARING,

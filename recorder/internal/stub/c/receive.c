@@ -22,10 +22,15 @@ static void *take(struct stage *s, u64 size) {
     return s->used <= s->size ? s->memory + start : NULL;
 }
 
+// The ends tell for the whole, short of a hole in between.
+static bool is_writable(struct range buffer) {
+    return guest_can_write(buffer.start) && guest_can_write(buffer.end - 1);
+}
+
 // Each stage_ function returns what the kernel gets in place of the guest's address. A bad address
 // is returned as it is, for the kernel to refuse before it consumes any data.
 static u64 stage_output(struct stage *s, u64 address, u64 size) {
-    if (!address || !size || !guest_can_write(address))
+    if (!address || !size || !is_writable((struct range){address, address + size}))
         return address;
     void *copy = take(s, size);
     return copy ? (u64)copy : address;
@@ -41,17 +46,15 @@ static u64 stage_copy(struct stage *s, u64 address, u64 size) {
 // One buffer stands in for the whole array.
 static u64 stage_iovecs(struct stage *s, u64 array, u64 *count) {
     struct iovec_walk walk = {array, *count, MAX_TRANSFER};
-    struct range first, other;
-    if (!iovec_next(&walk, &first))
-        return array;
-    while (iovec_next(&walk, &other)) {
-    }
+    for (struct range buffer; iovec_next(&walk, &buffer);)
+        if (!is_writable(buffer))
+            return array;
     u64 size = MAX_TRANSFER - walk.bytes;
     struct iovec *single = take(s, sizeof *single);
-    u64 buffer = stage_output(s, first.start, size);
-    if (!single || buffer == first.start)
+    void *buffer = take(s, size);
+    if (!size || (walk.count && walk.bytes) || !buffer)
         return array;
-    *single = (struct iovec){(void *)buffer, size};
+    *single = (struct iovec){buffer, size};
     *count = 1;
     return (u64)single;
 }

@@ -31,6 +31,7 @@ struct region {
     int protection;
     struct file_id file; // made up for anonymous shared memory
     u64 offset;
+    u64 file_size, greatest_file_size; // as last seen, and ever
     u32 plan, sites;
     u8 digest[32];
 };

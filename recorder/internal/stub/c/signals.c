@@ -2,6 +2,7 @@
 
 #include "guest.h"
 #include "interrupt.h"
+#include "patch.h"
 #include "sigframe.h"
 #include "traps.h"
 
@@ -136,6 +137,7 @@ static noreturn void die_of(struct thread *t, const siginfo_t *info) {
 static void enter_handler(struct thread *t, const siginfo_t *info) {
     int signal = info->si_signo;
     struct action *a = action_of(t, signal);
+    patch_note_resting(t->regs[RIP]);
     log_event(RECORD_SIGNAL, signal, 0, 0);
     if (!sigframe_push(t, a, info, t->restores_mask ? t->mask_to_restore : t->mask))
         die_of(t, &(siginfo_t){.si_signo = SIGSEGV, .si_code = SI_KERNEL});

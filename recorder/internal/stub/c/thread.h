@@ -79,7 +79,10 @@ struct thread {
     } trap; // of the last fault
 
     int timer;
-    u64 stall_ticks; // timer ticks since the last event
+    u64 stall_ticks;       // timer ticks since the last event, while something waited
+    u64 stalled;           // the CPU time that they stand for
+    u32 slices;            // that it has used up since it last waited for anything
+    u32 steps, step_limit; // while it is being stepped
     u64 clear_tid, robust_list;
     u8 *scratch; // where the kernel writes while another thread runs
     u64 scratch_size;

@@ -9,6 +9,7 @@
 #include "preempt.h"
 #include "sigframe.h"
 #include "signals.h"
+#include "step.h"
 #include "vectors.h"
 
 #define SYS_USER_DISPATCH 2
@@ -70,6 +71,8 @@ void on_trap(int signal, siginfo_t *info, ucontext_t *context) {
     struct thread *t = thread_of(context);
     if (info->si_code <= SI_USER)
         return signal_catch(t, info, context);
+    if (signal == SIGTRAP && info->si_code == TRAP_TRACE && t->step_limit)
+        return step_taken(t, context, in_guest(t, context->uc_mcontext.gregs));
     if (!in_guest(t, context->uc_mcontext.gregs))
         return on_stub_trap(t, info, context);
 
@@ -92,6 +95,6 @@ void on_signal(int signal, siginfo_t *info, ucontext_t *context) {
     t->handled = true;
     if (timer == TIMER_NUDGE)
         interrupt_call(context);
-    else
-        preempt_tick(t, context, in_guest(t, context->uc_mcontext.gregs));
+    else if (in_guest(t, context->uc_mcontext.gregs))
+        preempt_tick(t, info, context);
 }

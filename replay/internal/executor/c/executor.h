@@ -31,6 +31,8 @@ uint64_t attempt(void (*function)(const struct command *), const struct command 
 noreturn void escape(uint64_t value);
 // Goes on in the guest, with `registers`. Its arrival at a gate stores them again, and escapes.
 void jump_to_guest(const struct command *c);
+// The same, with a trap after each instruction.
+void step_into_guest(const struct command *c);
 extern const char call_arrival[], probe_arrival[];
 void return_from_signal(void);
 
@@ -50,6 +52,7 @@ noreturn void fail(enum report_kind kind, uint64_t value, const struct command *
 enum { RAX = 0, RCX = 1, R11 = 11, RIP = 16, RFLAGS, FS_BASE, GS_BASE };
 extern uint64_t registers[REGISTERS]; // of the selected thread
 extern uint64_t fault_address;
+extern volatile uint64_t steps_left;
 
 void threads_init(void);
 void start_timer(void);

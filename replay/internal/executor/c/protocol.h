@@ -21,6 +21,7 @@ enum operation {
     OP_GATES,     // address, offset: where guests jump for calls and for probes
     OP_THREAD,    // value: the thread that later commands apply to
     OP_RUN,       // value: an arrival; offset: its digest; size: seconds of CPU time allowed
+    OP_STEPS,     // value: how many instructions the next run may take
     OP_RESULT,    // value: rax
     OP_REGISTERS, // value: a mask; data
     OP_VECTORS,   // data: an xsave area
@@ -39,7 +40,7 @@ enum operation {
 };
 
 // How a thread leaves the guest's code. Values below these are the numbers of signals.
-enum arrival { ARRIVAL_CALL = 256, ARRIVAL_PROBE, ARRIVAL_TIMEOUT };
+enum arrival { ARRIVAL_CALL = 256, ARRIVAL_PROBE, ARRIVAL_STEP, ARRIVAL_TIMEOUT };
 
 struct command {
     uint32_t operation;

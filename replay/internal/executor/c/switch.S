@@ -4,8 +4,10 @@
 #define ARRIVAL_CALL 256
 #define ARRIVAL_PROBE 257
 #define REGISTER(number) (registers + 8 * (number))(%rip)
+#define RSP 4
 #define RIP 16
 #define RFLAGS 17
+#define TRAP_FLAG 0x100
 
 .macro general op
 	\op rax, 0
@@ -31,7 +33,7 @@
 
 	.text
 	.globl _start, kernel, attempt, escape, jump_to_guest, call_arrival, probe_arrival
-	.globl return_from_signal
+	.globl return_from_signal, step_into_guest
 
 _start:
 	lea stack_top(%rip), %rsp
@@ -71,6 +73,20 @@ jump_to_guest:
 	popfq
 	general to_guest
 	jmp *REGISTER(RIP)
+
+// Only iret sets the trap flag and leaves in one instruction.
+step_into_guest:
+	mov %ss, %eax
+	push %rax
+	pushq REGISTER(RSP)
+	pushq REGISTER(RFLAGS)
+	orq $TRAP_FLAG, (%rsp)
+	mov %cs, %eax
+	push %rax
+	pushq REGISTER(RIP)
+	mov %rsp, REGISTER(RSP)
+	general to_guest
+	iretq
 
 .macro arrival kind
 	general from_guest

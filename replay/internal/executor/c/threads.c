@@ -19,6 +19,7 @@ struct thread {
 
 uint64_t registers[REGISTERS];
 uint64_t fault_address;
+volatile uint64_t steps_left;
 
 static struct thread threads[MAX_THREADS], *selected;
 static volatile uint64_t seconds_left; // for the running thread, or 0 while none runs
@@ -71,8 +72,8 @@ void set_vectors(const struct command *c) {
 
 void run_thread(const struct command *c) {
     seconds_left = c->size;
-    uint64_t arrival = attempt(jump_to_guest, c);
-    seconds_left = 0;
+    uint64_t arrival = attempt(steps_left ? step_into_guest : jump_to_guest, c);
+    seconds_left = steps_left = 0;
     if (arrival == ARRIVAL_CALL)
         registers[R11] = R11_AT_CALL;
     if (arrival != c->value || crc32c(registers, (RIP + 1) * sizeof *registers) != c->offset)
@@ -91,6 +92,9 @@ static void on_signal(int signal, siginfo_t *info, ucontext_t *context) {
     bool in_guest = !in_executor(interrupted[REG_RIP]);
     if (signal == SIGPROF && (!in_guest || --seconds_left > 0))
         return;
+    bool stepped = signal == SIGTRAP && in_guest && steps_left;
+    if (stepped && --steps_left > 0)
+        return;
     load_vectors(context->uc_mcontext.fpregs);
     fault_address = (uint64_t)info->si_addr;
     if (in_guest) {
@@ -98,6 +102,8 @@ static void on_signal(int signal, siginfo_t *info, ucontext_t *context) {
             registers[r] = interrupted[order[r]];
         registers[RFLAGS] = (registers[RFLAGS] & GUEST_FLAGS) | FIXED_FLAGS;
     }
+    if (stepped)
+        escape(ARRIVAL_STEP);
     escape(signal == SIGSYS ? ARRIVAL_CALL : signal == SIGPROF ? ARRIVAL_TIMEOUT : signal);
 }
 
