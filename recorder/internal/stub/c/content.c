@@ -83,6 +83,14 @@ static bool shows(const struct region *r, const struct stat *st) {
     return (r->flags & REGION_FILE) && same_file(r->file, file_id_of(st));
 }
 
+u64 content_greatest_size(const struct stat *st) {
+    u64 size = st->st_size;
+    FOR_EACH_REGION (r) {
+        size = shows(r, st) ? max(size, r->greatest_file_size) : size;
+    }
+    return size;
+}
+
 bool content_maps_file(const struct stat *st) {
     FOR_EACH_REGION (r) {
         if (shows(r, st))
@@ -96,20 +104,17 @@ static void log_bytes(const struct region *r, struct range bytes) {
     content_log(r, region_addresses(r, intersect(bytes, mapped)));
 }
 
-void content_file_changed(int fd, struct range bytes) {
-    struct stat st;
-    if (failed(sys(fstat, fd, &st)))
-        return;
+void content_file_changed(const struct stat *st, struct range bytes) {
     // What follows the end of the file in its last page reads as zeros.
-    bytes.end = min(bytes.end, align_up(st.st_size, PAGE));
+    bytes.end = min(bytes.end, align_up(st->st_size, PAGE));
     FOR_EACH_REGION (r) {
-        if (!shows(r, &st))
+        if (!shows(r, st))
             continue;
         r->flags |= REGION_CHANGED;
         log_bytes(r, bytes);
         // A replay still has what a truncation cut off, and the file has grown over that again.
-        log_bytes(r, (struct range){r->file_size, min(st.st_size, r->greatest_file_size)});
-        r->file_size = st.st_size;
-        r->greatest_file_size = max(r->greatest_file_size, st.st_size);
+        log_bytes(r, (struct range){r->file_size, min(st->st_size, r->greatest_file_size)});
+        r->file_size = st->st_size;
+        r->greatest_file_size = max(r->greatest_file_size, st->st_size);
     }
 }

@@ -11,6 +11,8 @@ void content_log_new(const struct region *r, int fd);
 // Lets a replay forget the shared memory that has no mapping outside the range.
 void content_before_unmap(struct range range);
 
+// Returns the greatest size that a file has had while it was mapped.
+u64 content_greatest_size(const struct stat *st);
 bool content_maps_file(const struct stat *st);
 // The guest has changed these bytes of a file that it has mapped.
-void content_file_changed(int fd, struct range bytes);
+void content_file_changed(const struct stat *st, struct range bytes);

@@ -111,10 +111,18 @@ static u32 stream_of_path(const struct process *p, u64 address) {
     return *number ? 0 : known_stream(p, fd);
 }
 
+static void track_change(struct process *p, u32 fd, struct range bytes) {
+    struct stat st;
+    if (class_of(p, fd) == MAPPED_FILE && sys(fstat, fd, &st) == 0)
+        content_file_changed(&st, bytes);
+}
+
+static struct range from(u64 offset) { return (struct range){offset, UINT64_MAX}; }
+
 static void track_open(struct process *p, u32 fd, u64 path, u32 flags) {
     set_entry(p, fd, (flags & O_ACCMODE) == O_RDONLY ? 0 : stream_of_path(p, path));
-    if ((flags & O_TRUNC) && class_of(p, fd) == MAPPED_FILE)
-        content_file_changed(fd, (struct range){0, UINT64_MAX});
+    if (flags & O_TRUNC)
+        track_change(p, fd, from(0));
 }
 
 // `offset` is where the write began, or negative for the descriptor's position.
@@ -123,20 +131,21 @@ static void track_write(struct process *p, u32 fd, long offset, u64 size) {
         return;
     if (offset < 0)
         offset = sys(lseek, fd, 0, SEEK_CUR) - size;
-    bool appends = sys(fcntl, fd, F_GETFL) & O_APPEND;
-    content_file_changed(
-        fd, (struct range){appends ? 0 : offset, appends ? UINT64_MAX : offset + size});
+    else if (sys(fcntl, fd, F_GETFL) & O_APPEND) // which overrides the offset
+        return track_change(p, fd, from(0));
+    track_change(p, fd, (struct range){offset, offset + size});
 }
 
-static void track_resize(struct process *p, u32 fd, u64 from) {
-    if (class_of(p, fd) == MAPPED_FILE)
-        content_file_changed(fd, (struct range){from, UINT64_MAX});
+static void track_truncate(u64 path, u64 size) {
+    struct stat st;
+    if (sys(stat, path, &st) == 0)
+        content_file_changed(&st, from(size));
 }
 
 void fds_track(struct call *c, long result) {
     struct process *p = c->thread->process;
     const u64 *a = c->args;
-    u32 fd = a[0], on;
+    u32 fd = a[0], value;
     if (c->number == SYS_close) // the descriptor is gone even after an error
         set_entry(p, fd, 0);
     if (failed(result))
@@ -159,8 +168,8 @@ void fds_track(struct call *c, long result) {
         set_entry(p, result, entry(p, fd));
         break;
     case SYS_ioctl:
-        if ((u32)a[1] == FIONBIO && guest_read(&on, a[2], sizeof on))
-            set_blocking(p, fd, !on);
+        if ((u32)a[1] == FIONBIO && guest_read(&value, a[2], sizeof value))
+            set_blocking(p, fd, !value);
         break;
     case SYS_socket:
     case SYS_accept4:
@@ -169,6 +178,13 @@ void fds_track(struct call *c, long result) {
         break;
     case SYS_open:
         track_open(p, result, a[0], a[1]);
+        break;
+    case SYS_creat:
+        track_open(p, result, a[0], O_WRONLY | O_TRUNC);
+        break;
+    case SYS_openat2:
+        if (guest_read(&value, a[2], sizeof value))
+            track_open(p, result, a[1], value);
         break;
     case SYS_openat:
         track_open(p, result, a[1], a[2]);
@@ -185,13 +201,16 @@ void fds_track(struct call *c, long result) {
         break;
     case SYS_copy_file_range:
     case SYS_splice:
-        track_resize(p, a[2], 0);
+        track_change(p, a[2], from(0));
         break;
     case SYS_ftruncate:
-        track_resize(p, fd, a[1]);
+        track_change(p, fd, from(a[1]));
+        break;
+    case SYS_truncate:
+        track_truncate(a[0], a[1]);
         break;
     case SYS_fallocate:
-        track_resize(p, fd, a[2]);
+        track_change(p, fd, from(a[2]));
         break;
     }
 }

@@ -93,7 +93,8 @@ static void map_file(struct region *new, bool shared, int fd) {
 
     new->flags = REGION_FILE | (new->protection &PROT_WRITE ? REGION_TOUCHED : 0);
     new->file = file_id_of(&st);
-    new->file_size = new->greatest_file_size = st.st_size;
+    new->file_size = st.st_size;
+    new->greatest_file_size = content_greatest_size(&st);
     if (shared && ((sys(fcntl, fd, F_GETFL) & O_ACCMODE) != O_RDONLY ||
                    seconds_since(st.st_mtim) < SETTLED_SECONDS)) {
         new->flags |= REGION_SHARED;
