@@ -29,14 +29,23 @@ var rangeOps = map[uint32]recording.Op{
 }
 
 func (s *scribe) effect(kind uint32, r *stub.EffectRecord, data []byte) error {
-	f := recording.Effect{Addr: r.Address, Size: r.Size, Offset: r.Offset, Value: r.Value}
 	switch kind {
 	case stub.RecordWrite:
-		f.Op, f.Data = recording.Write, data
+		s.addPlain(recording.Write, r.Address, data)
 	case stub.RecordSaw:
-		f.Op, f.Data = recording.Saw, data
+		s.addPlain(recording.Saw, r.Address, data)
 	case stub.RecordSent:
-		f.Op = recording.Sent
+		f := s.addPlain(recording.Sent, r.Address, nil)
+		f.Size, f.Value = r.Size, r.Value
+	default:
+		return s.rareEffect(kind, r, data)
+	}
+	return nil
+}
+
+func (s *scribe) rareEffect(kind uint32, r *stub.EffectRecord, data []byte) error {
+	f := recording.Effect{Addr: r.Address, Size: r.Size, Offset: r.Offset, Value: r.Value}
+	switch kind {
 	case stub.RecordPages:
 		return s.pages(r.Address, data)
 	case stub.RecordRegisters:
@@ -84,11 +93,16 @@ func (s *scribe) makeRoom() {
 	}
 }
 
-func (s *scribe) add(f recording.Effect) {
+func (s *scribe) addPlain(op recording.Op, address uint64, data []byte) *recording.Effect {
 	s.makeRoom()
-	s.event.Effects = append(s.event.Effects, f)
-	s.size += len(f.Data)
+	s.size += len(data)
+	s.event.Effects = append(s.event.Effects, recording.Effect{})
+	f := &s.event.Effects[len(s.event.Effects)-1]
+	f.Op, f.Addr, f.Data = op, address, data
+	return f
 }
+
+func (s *scribe) add(f recording.Effect) { *s.addPlain(f.Op, f.Addr, f.Data) = f }
 
 func (s *scribe) addOrdered(order uint64, f recording.Effect) {
 	if s.event.Order != 0 && s.event.Order != order {

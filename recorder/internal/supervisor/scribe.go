@@ -87,8 +87,11 @@ func (s *scribe) discarding() bool { return s.log == nil || s.inGap && s.keyfram
 // begin ends the open event and opens another.
 func (s *scribe) begin(kind recording.Kind, at time.Duration) *recording.Event {
 	s.end()
-	s.event = recording.Event{Kind: kind, Thread: s.thread, Time: at, Effects: s.event.Effects[:0]}
-	return &s.event
+	// Here and for effects, filling in place takes half the time of assigning a literal.
+	e, effects := &s.event, s.event.Effects[:0]
+	*e = recording.Event{}
+	e.Kind, e.Thread, e.Time, e.Effects = kind, s.thread, at, effects
+	return e
 }
 
 func (s *scribe) end() {
@@ -169,7 +172,7 @@ func (s *scribe) clockRead(r *stub.ClockRecord, value []byte) {
 	e := s.begin(recording.Call, s.clock.at(r.Ticks))
 	s.args[0], s.args[1] = uint64(r.Clock), r.Address
 	e.Digest, e.Number, e.Args = r.Digest, unix.SYS_CLOCK_GETTIME, s.args[:2]
-	e.Effects = append(e.Effects, recording.Effect{Op: recording.Write, Addr: r.Address, Data: value})
+	s.addPlain(recording.Write, r.Address, value)
 }
 
 var plainEvents = map[uint32]recording.Kind{

@@ -106,14 +106,15 @@ static void log_bytes(const struct region *r, struct range bytes) {
 
 void content_file_changed(const struct stat *st, struct range bytes) {
     // What follows the end of the file in its last page reads as zeros.
-    bytes.end = min(bytes.end, align_up(st->st_size, PAGE));
+    u64 readable = align_up(st->st_size, PAGE);
+    bytes.end = min(bytes.end, readable);
     FOR_EACH_REGION (r) {
         if (!shows(r, st))
             continue;
         r->flags |= REGION_CHANGED;
         log_bytes(r, bytes);
         // A replay still has what a truncation cut off, and the file has grown over that again.
-        log_bytes(r, (struct range){r->file_size, min(st->st_size, r->greatest_file_size)});
+        log_bytes(r, (struct range){r->file_size, min(readable, r->greatest_file_size)});
         r->file_size = st->st_size;
         r->greatest_file_size = max(r->greatest_file_size, st->st_size);
     }
