@@ -62,6 +62,15 @@ func TestGapJustBeforeTheEnd(t *testing.T) {
 	checkResumed(t, dir, "ioctl", "ready")
 }
 
+// The recorder needs a descriptor to store a file, and can raise only the soft limit to get one.
+func TestHardDescriptorLimit(t *testing.T) {
+	t.Parallel()
+	cmd := glibc("self.c").command(t, "no_descriptor_left_at_hard_limit")
+	dir, recorded := cmd.Record(t)
+	checkTransparent(t, cmd.Run(t), recorded)
+	checkResumed(t, dir, "descriptor")
+}
+
 func TestSupervisorStopped(t *testing.T) {
 	t.Parallel()
 	p := startPuppet(t, e2etest.Dir(t))

@@ -37,10 +37,13 @@ func TestMappedFiles(t *testing.T) {
 	checkWith(t, "mappings.c", []scenario{
 		{name: "written_through_mapping", chance: true},
 		{name: "changed"},
+		{name: "private_beside_shared"},
+		{name: "private_after_shared"},
 		{name: "changed_by_child"},
 		{name: "rewritten_between_mappings"},
 		{name: "deleted"},
 		{name: "truncated"},
+		{name: "truncated_by_open"},
 		{name: "killed_by_truncation", status: killedBy(unix.SIGBUS)},
 		{name: "moved"},
 	}, e2etest.Glibc)

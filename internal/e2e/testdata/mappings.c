@@ -34,6 +34,31 @@ SCENARIO(changed) {
     printf("%.8s %.8s %.8s %.8s\n", shared, shared + PAGE, private, private + PAGE);
 }
 
+// A private page shows the file's own until it is first written.
+SCENARIO(private_beside_shared) {
+    int fd = new_file();
+    volatile char *shared = map(SIZE, READ_WRITE, MAP_SHARED, fd);
+    volatile char *private = map(SIZE, PROT_READ, MAP_PRIVATE, fd);
+    shared[0] = '!';
+    printf("%c\n", private[0]);
+}
+
+SCENARIO(private_after_shared) {
+    int fd = new_file();
+    char *shared = map(SIZE, READ_WRITE, MAP_SHARED, fd);
+    shared[0] = '!';
+    CHECK(!munmap(shared, SIZE));
+    printf("%.8s\n", (char *)map(SIZE, PROT_READ, MAP_PRIVATE, fd));
+}
+
+SCENARIO(truncated_by_open) {
+    char *before = map(SIZE, PROT_READ, MAP_SHARED, new_file());
+    int fd = open("data", O_RDWR | O_TRUNC);
+    char *after = map(SIZE, PROT_READ, MAP_SHARED, fd);
+    CHECK(pwrite(fd, "new", 3, 3) == 3);
+    printf("%lx %lx\n", checksum(before, PAGE), checksum(after, PAGE));
+}
+
 SCENARIO(changed_by_child) {
     char *shared = map(SIZE, PROT_READ, MAP_SHARED, new_file());
     printf("%.8s\n", shared);

@@ -105,13 +105,17 @@ SCENARIO(close_all) {
     list_descriptors();
 }
 
-SCENARIO(no_descriptor_left) {
+static void map_at_limit(rlim_t hard_limit) {
     int fd = open(arguments[0], O_RDONLY);
-    CHECK(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){16, 16}));
+    CHECK(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){16, hard_limit}));
     while (dup(fd) >= 0)
         continue;
     printf("%.3s\n", (char *)map(PAGE, PROT_READ, MAP_PRIVATE, fd) + 1);
 }
+
+SCENARIO(no_descriptor_left) { map_at_limit(64); }
+
+SCENARIO(no_descriptor_left_at_hard_limit) { map_at_limit(16); }
 
 THREAD(make_calls) {
     for (int i = 0; i < 100; i++)

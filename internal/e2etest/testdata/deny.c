@@ -2,8 +2,8 @@
 // ptrace and performance counters.
 #include <errno.h>
 #include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <linux/sched.h>
+#include <linux/seccomp.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <sys/prctl.h>
