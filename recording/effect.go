@@ -33,6 +33,9 @@ type Effect struct {
 	Data   []byte
 }
 
+// PrivateView, in the Value of a Map of a Shared source, keeps writes to the mapping out of the source.
+const PrivateView = 8
+
 // SourceKind says where bytes outside a log are kept. The values are stored.
 type SourceKind uint8
 

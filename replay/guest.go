@@ -194,7 +194,9 @@ func (g *guest) mapSource(f *recording.Effect) (err error) {
 			base, err = g.session.sources.newShared()
 			g.shared[f.Source.Name] = base
 		}
-		backing = executor.Shared
+		if backing = executor.Shared; f.Value&recording.PrivateView != 0 {
+			backing = executor.SharedPrivately
+		}
 	default:
 		err = fmt.Errorf("the recording is %w: it maps a source that cannot be mapped", recording.ErrCorrupt)
 	}

@@ -29,6 +29,13 @@ func TestThreads(t *testing.T) {
 	}, e2etest.Glibc, e2etest.GlibcStripped, e2etest.Musl, e2etest.MuslStatic)
 }
 
+// The holder has the lock at each of its events, and never wakes the other thread.
+func TestPollingForALockHeldAcrossCalls(t *testing.T) {
+	checkWith(t, "threads.c", []scenario{
+		{name: "lock_held_across_calls", chance: true, oneOf: []recording.Kind{recording.Step}},
+	}, e2etest.Glibc, e2etest.MuslStatic)
+}
+
 func TestSpinning(t *testing.T) {
 	checkWith(t, "threads.c", []scenario{
 		{name: "spin_until_thread", chance: true, oneOf: probes},

@@ -204,7 +204,8 @@ SCENARIO(unknown_calls) {
 }
 
 SCENARIO(other_names_for_stdout) {
-    const char *paths[] = {"/dev/stdout", "/dev/fd/1", "/proc/self/fd/1", "/dev/stderr"};
+    const char *paths[] = {"/dev/stdout", "/dev/fd/1", "/proc/self/fd/1", "/dev/stderr", "link"};
+    CHECK(!symlink("/dev/stdout", "link"));
     for (int i = 0; i < COUNT(paths); i++) {
         int fd = open(paths[i], O_WRONLY);
         CHECK(dprintf(fd, "through %s\n", paths[i]) > 0 && !close(fd));

@@ -259,3 +259,28 @@ SCENARIO(main_ends_first) {
     start(outlive_main, &self);
     pthread_exit(NULL);
 }
+
+static pthread_mutex_t guard = PTHREAD_MUTEX_INITIALIZER;
+static volatile int holder_runs, poller_done;
+
+static void *poll_for_guard(void *unused) {
+    while (!holder_runs || pthread_mutex_trylock(&guard))
+        sched_yield();
+    poller_done = 1;
+    pthread_mutex_unlock(&guard);
+    return unused;
+}
+
+SCENARIO(lock_held_across_calls) {
+    pthread_t poller;
+    long calls = 0;
+    CHECK(!pthread_create(&poller, NULL, poll_for_guard, NULL));
+    for (; !poller_done; calls++) {
+        pthread_mutex_lock(&guard);
+        holder_runs = 1;
+        getppid();
+        pthread_mutex_unlock(&guard);
+    }
+    CHECK(!pthread_join(poller, NULL));
+    printf("~ %ld %d\n", calls, getpid());
+}

@@ -77,6 +77,7 @@ const (
 	RecordMap         = C.RECORD_MAP
 	RecordMapFile     = C.RECORD_MAP_FILE
 	RecordMapShared   = C.RECORD_MAP_SHARED
+	RecordMapView     = C.RECORD_MAP_VIEW
 	RecordRelease     = C.RECORD_RELEASE
 	RecordUnmap       = C.RECORD_UNMAP
 	RecordProtect     = C.RECORD_PROTECT

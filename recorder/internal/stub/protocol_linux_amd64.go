@@ -184,17 +184,18 @@ const (
 	RecordMap         = 0x17
 	RecordMapFile     = 0x18
 	RecordMapShared   = 0x19
-	RecordRelease     = 0x1a
-	RecordUnmap       = 0x1b
-	RecordProtect     = 0x1c
-	RecordRemap       = 0x1d
-	RecordDiscard     = 0x1e
-	RecordSent        = 0x1f
-	RecordWillPrint   = 0x20
-	RecordPrint       = 0x21
-	RecordPrintData   = 0x22
-	RecordPrintLost   = 0x23
-	RecordSaw         = 0x24
+	RecordMapView     = 0x1a
+	RecordRelease     = 0x1b
+	RecordUnmap       = 0x1c
+	RecordProtect     = 0x1d
+	RecordRemap       = 0x1e
+	RecordDiscard     = 0x1f
+	RecordSent        = 0x20
+	RecordWillPrint   = 0x21
+	RecordPrint       = 0x22
+	RecordPrintData   = 0x23
+	RecordPrintLost   = 0x24
+	RecordSaw         = 0x25
 )
 
 const (

@@ -68,6 +68,8 @@ func (s *scribe) rareEffect(kind uint32, r *stub.EffectRecord, data []byte) erro
 		f.Op, f.Source, f.Data = recording.Map, recording.Source{Kind: recording.File, Name: string(data)}, s.paths(data)
 	case stub.RecordMapShared:
 		f.Op, f.Source = recording.Map, sharedSource(data)
+	case stub.RecordMapView:
+		f.Op, f.Source, f.Value = recording.Map, sharedSource(data), r.Value|recording.PrivateView
 	case stub.RecordRelease:
 		f.Op, f.Source = recording.Release, sharedSource(data)
 	case stub.RecordWillPrint, stub.RecordPrint, stub.RecordPrintData, stub.RecordPrintLost:

@@ -16,9 +16,10 @@ type Backing uint64
 
 // The backings.
 const (
-	Anonymous Backing = 0
-	Files     Backing = 1 + filesFD
-	Shared    Backing = 1 + sharedFD
+	Anonymous       Backing = 0
+	Files           Backing = 1 + filesFD
+	SharedPrivately Backing = 1 + sharedFD
+	Shared          Backing = SharedPrivately | writesThrough
 )
 
 const (

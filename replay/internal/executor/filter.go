@@ -28,6 +28,7 @@ var rules = []rule{
 	{unix.SYS_PREAD64, map[int]int{0: filesFD}},
 	{unix.SYS_MMAP, map[int]int{3: privateMapping | unix.MAP_ANONYMOUS}},
 	{unix.SYS_MMAP, map[int]int{3: privateMapping, 4: filesFD}},
+	{unix.SYS_MMAP, map[int]int{3: privateMapping, 4: sharedFD}},
 	{unix.SYS_MMAP, map[int]int{3: unix.MAP_SHARED | unix.MAP_FIXED, 4: sharedFD}},
 	{unix.SYS_MUNMAP, nil},
 	{unix.SYS_MPROTECT, nil},

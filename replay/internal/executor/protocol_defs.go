@@ -14,12 +14,13 @@ type (
 )
 
 const (
-	channelFD  = C.CHANNEL_FD
-	filesFD    = C.FILES_FD
-	sharedFD   = C.SHARED_FD
-	MaxThreads = C.MAX_THREADS
-	maxData    = C.MAX_DATA
-	registers  = C.REGISTERS
+	channelFD     = C.CHANNEL_FD
+	filesFD       = C.FILES_FD
+	sharedFD      = C.SHARED_FD
+	MaxThreads    = C.MAX_THREADS
+	writesThrough = C.WRITES_THROUGH
+	maxData       = C.MAX_DATA
+	registers     = C.REGISTERS
 )
 
 const (

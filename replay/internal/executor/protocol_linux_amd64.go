@@ -25,12 +25,13 @@ type (
 )
 
 const (
-	channelFD  = 0x0
-	filesFD    = 0x1
-	sharedFD   = 0x2
-	MaxThreads = 0x4000
-	maxData    = 0x40000
-	registers  = 0x14
+	channelFD     = 0x0
+	filesFD       = 0x1
+	sharedFD      = 0x2
+	MaxThreads    = 0x4000
+	writesThrough = 0x4
+	maxData       = 0x40000
+	registers     = 0x14
 )
 
 const (

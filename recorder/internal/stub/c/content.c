@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "guest.h"
+#include "maps.h"
 
 #define MAX_CONTENT (2 * GIB)
 #define MIN_SPARSE MIB
@@ -46,7 +47,7 @@ void content_log(const struct region *r, struct range part) {
 
 static bool is_mapped_outside(struct file_id file, struct range range) {
     FOR_EACH_REGION (r) {
-        if ((r->flags & REGION_SHARED) && same_file(r->file, file) &&
+        if ((r->flags & (REGION_SHARED | REGION_VIEW)) && same_file(r->file, file) &&
             (r->range.start < range.start || r->range.end > range.end))
             return true;
     }
@@ -71,10 +72,46 @@ void content_log_new(const struct region *r, int fd) {
     sys(lseek, fd, position, SEEK_SET);
 }
 
+static struct range bytes_of(const struct region *r) {
+    return (struct range){r->offset, r->offset + size_of(r->range)};
+}
+
+static void link_view(struct region *view, const struct region *shared) {
+    struct range part = region_addresses(view, intersect(bytes_of(view), bytes_of(shared)));
+    struct maps maps;
+    if (is_empty(part))
+        return;
+    if (!maps_open(&maps))
+        return log_gap(GAP_NO_PROC, 0);
+    view->flags |= REGION_VIEW | REGION_CHANGED;
+    log_effect_with(RECORD_MAP_VIEW, part, region_offset(view, part.start), PROT_READ | PROT_WRITE,
+                    &view->file, sizeof view->file);
+    maps_log_written(&maps, part, false);
+    log_effect(RECORD_PROTECT, part, 0, view->protection);
+    maps_close(&maps);
+}
+
+static bool is_readable_file(const struct region *r, u32 shared) {
+    return (r->flags & (REGION_FILE | REGION_SHARED)) == (REGION_FILE | shared) &&
+           (r->protection & PROT_READ);
+}
+
+void content_link_views(const struct region *changed) {
+    FOR_EACH_REGION (shared) {
+        if (!is_readable_file(shared, REGION_SHARED) ||
+            (changed && !same_file(changed->file, shared->file)))
+            continue;
+        FOR_EACH_REGION (view) {
+            if (logging && is_readable_file(view, 0) && same_file(view->file, shared->file))
+                link_view(view, shared);
+        }
+    }
+}
+
 void content_before_unmap(struct range range) {
     for (struct range rest = range, part; !is_empty(rest); rest.start = part.end) {
         const struct region *r = region_first_part(rest, &part);
-        if (r && (r->flags & REGION_SHARED) && !is_mapped_outside(r->file, range))
+        if (r && (r->flags & (REGION_SHARED | REGION_VIEW)) && !is_mapped_outside(r->file, range))
             log_effect_with(RECORD_RELEASE, (struct range){0}, 0, 0, &r->file, sizeof r->file);
     }
 }
@@ -100,8 +137,7 @@ bool content_maps_file(const struct stat *st) {
 }
 
 static void log_bytes(const struct region *r, struct range bytes) {
-    struct range mapped = {r->offset, r->offset + size_of(r->range)};
-    content_log(r, region_addresses(r, intersect(bytes, mapped)));
+    content_log(r, region_addresses(r, intersect(bytes, bytes_of(r))));
 }
 
 void content_file_changed(const struct stat *st, struct range bytes) {
@@ -118,4 +154,5 @@ void content_file_changed(const struct stat *st, struct range bytes) {
         r->file_size = st->st_size;
         r->greatest_file_size = max(r->greatest_file_size, st->st_size);
     }
+    content_link_views(&(struct region){.file = file_id_of(st)});
 }

@@ -8,6 +8,10 @@
 void content_log(const struct region *r, struct range part);
 // Logs all of a new shared region, whose file is open at fd.
 void content_log_new(const struct region *r, int fd);
+// A private page shows what is stored through a shared mapping of its file, until it is written.
+// This makes a replay's do so too. It has to follow any change to the mappings of r's file, and any
+// logging of their content; with NULL it covers all files.
+void content_link_views(const struct region *r);
 // Lets a replay forget the shared memory that has no mapping outside the range.
 void content_before_unmap(struct range range);
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "content.h"
 #include "identity.h"
 #include "log.h"
 #include "maps.h"
@@ -83,6 +84,7 @@ void keyframe_take(struct thread *t) {
     log_start(identity_program());
     sharing_check_size();
     log_memory();
+    content_link_views(NULL);
     // The other threads' vectors are live in the kernel. They log them when their turn comes.
     for (struct thread *other = thread_after(NULL); other; other = thread_after(other)) {
         if (other == t)

@@ -113,6 +113,7 @@ static void map_file(struct region *new, bool shared, int fd) {
         sharing_join();
         content_log_new(r, fd);
     }
+    content_link_views(r);
     patch_instructions(r);
 }
 
@@ -164,6 +165,8 @@ long memory_protect(u64 address, u64 size, int protection) {
         r->flags |= protection & PROT_WRITE ? REGION_TOUCHED : 0;
         if (was_hidden && (r->flags & (REGION_SHARED | REGION_CHANGED)))
             content_log(r, r->range);
+        if (was_hidden && (r->flags & REGION_FILE))
+            content_link_views(r);
         patch_instructions(r);
     }
     return result;
@@ -193,6 +196,7 @@ long memory_remap(const u64 args[6]) {
     if (r && (r->flags & REGION_FILE) && size_of(new) > size_of(old)) {
         r->flags |= REGION_CHANGED;
         content_log(r, (struct range){new.start + size_of(old), new.end});
+        content_link_views(r);
     }
     return address;
 }
@@ -207,8 +211,10 @@ static long discard(struct range range, int advice) {
     log_effect(RECORD_DISCARD, range, 0, 0);
     for (struct range part; !is_empty(range); range.start = part.end) {
         struct region *r = region_first_part(range, &part);
-        if (r && (advice == MADV_REMOVE || (r->flags & REGION_CHANGED)))
+        if (r && (advice == MADV_REMOVE || (r->flags & REGION_CHANGED))) {
             content_log(r, part);
+            content_link_views(r);
+        }
         if (r && (r->flags & REGION_REWRITTEN)) {
             r->flags &= ~REGION_REWRITTEN;
             patch_instructions(r);
@@ -293,6 +299,10 @@ void memory_log_fork(void) {
         if (r->flags & REGION_SHARED) {
             memory_log_map(r, r->range, r->protection);
             content_log(r, r->range);
+        } else if ((r->flags & REGION_VIEW) && (r->protection & PROT_READ)) {
+            memory_log_map(r, r->range, r->protection);
+            content_log(r, r->range);
         }
     }
+    content_link_views(NULL);
 }

@@ -125,6 +125,7 @@ enum record_type {
     RECORD_MAP,        // value: protection
     RECORD_MAP_FILE,   // data: digest
     RECORD_MAP_SHARED, // data: a name
+    RECORD_MAP_VIEW,   // a private mapping of the same
     RECORD_RELEASE,    // data: a name
     RECORD_UNMAP,
     RECORD_PROTECT,

@@ -47,9 +47,9 @@ static void write_gates(const struct command *c) {
 }
 
 static long map(const struct command *c) {
-    int fd = (c->value >> 32) - 1;
-    int flags =
-        fd == SHARED_FD ? MAP_SHARED | MAP_FIXED : PRIVATE_MAPPING | (fd < 0 ? MAP_ANONYMOUS : 0);
+    int backing = c->value >> 32, fd = (backing & ~WRITES_THROUGH) - 1;
+    int flags = backing & WRITES_THROUGH ? MAP_SHARED | MAP_FIXED
+                                         : PRIVATE_MAPPING | (fd < 0 ? MAP_ANONYMOUS : 0);
     return call(mmap, c->address, c->size, (uint32_t)c->value, flags, fd, c->offset);
 }
 

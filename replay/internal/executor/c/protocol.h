@@ -10,6 +10,8 @@ enum {
     FILES_FD = 1,  // read-only: the recording's files
     SHARED_FD = 2, // memory that is mapped more than once
 
+    WRITES_THROUGH = 4, // is added to a mapping's descriptor, to make it shared
+
     MAX_THREADS = 16384,
     MAX_DATA = 256 << 10, // after a command or a report
     REGISTERS = 20,
