@@ -89,7 +89,7 @@ func start(tree *supervisor.Tree, program string, command []string) (*os.Process
 	if err != nil {
 		return nil, err
 	}
-	tree.SetRootPid(root.Pid)
+	tree.SetPid(supervisor.RootSlot, root.Pid)
 	signals.To(root)
 	releaseInherited()
 	return root, nil

@@ -3,6 +3,7 @@
 package compat
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -66,6 +67,8 @@ func checkExact(t *testing.T, recording string, recorded e2etest.Result) {
 
 func checkSameText(t *testing.T, stream, replayed, recorded string) {
 	t.Helper()
+	// Replay remarks on a process that a suite leaves behind.
+	replayed = regexp.MustCompile(`(?m)^reprise: .* outlived the command.*\n`).ReplaceAllString(replayed, "")
 	if replayed == recorded {
 		return
 	}

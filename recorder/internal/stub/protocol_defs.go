@@ -116,5 +116,6 @@ const (
 const (
 	RequestFile   = C.REQUEST_FILE
 	RequestLaunch = C.REQUEST_LAUNCH
+	RequestWatch  = C.REQUEST_WATCH
 	RequestProbe  = C.REQUEST_PROBE
 )

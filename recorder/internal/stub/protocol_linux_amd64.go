@@ -8,11 +8,12 @@ type (
 		Inode  uint64
 	}
 	Slot struct {
-		State  uint32
-		Log    uint32
-		Pid    uint32
-		Joined uint32
-		Shares [8]uint64
+		State    uint32
+		Log      uint32
+		Pid      uint32
+		Ringless uint32
+		Notices  uint64
+		Shares   [24]uint64
 	}
 	CPUIDMask struct {
 		Leaf    uint32
@@ -40,6 +41,8 @@ type (
 		Leases    uint32
 		Renewals  uint32
 		Processes uint32
+		Reach     uint32
+		Nested    uint32
 		Slot      [1024]Slot
 	}
 	StreamFD struct {
@@ -142,7 +145,7 @@ const (
 	MaxDetourCode   = 0x30
 	MaxProbeChoices = 0x2
 	XSaveSize       = 0xa80
-	PlansOffset     = 0x20000
+	PlansOffset     = 0x40000
 	RingsOffset     = 0x1000000
 	RingHeaderSize  = 0x1000
 	RingDataSize    = 0x200000
@@ -223,5 +226,6 @@ const (
 const (
 	RequestFile   = 0x0
 	RequestLaunch = 0x1
-	RequestProbe  = 0x2
+	RequestWatch  = 0x2
+	RequestProbe  = 0x3
 )

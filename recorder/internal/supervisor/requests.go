@@ -73,7 +73,7 @@ func (s *server) answer(conn *net.UnixConn) {
 	admitted := err == nil && n == len(bytesOf(&request)) && subtle.ConstantTimeCompare(request.Secret[:], s.secret[:]) == 1
 	if admitted {
 		defer s.keepBeating()()
-		reply, rights = s.handle(&request, file)
+		reply, rights = s.handle(&request, file, conn)
 	}
 	// While the guest's file is open here, its locks are held and it cannot be executed.
 	if file != nil {
@@ -84,16 +84,31 @@ func (s *server) answer(conn *net.UnixConn) {
 	}
 }
 
-func (s *server) handle(request *stub.Request, file *os.File) (reply stub.Reply, rights []byte) {
+func (s *server) handle(request *stub.Request, file *os.File, conn *net.UnixConn) (reply stub.Reply, rights []byte) {
 	switch {
 	case request.Kind == stub.RequestFile && file != nil:
 		return s.files.identify(file), nil
 	case request.Kind == stub.RequestProbe:
 		return s.files.planProbes(request.Digest, uint64(request.Offset)), nil
+	case request.Kind == stub.RequestWatch && request.Offset < stub.MaxSlots:
+		s.tree.SetPid(int(request.Offset), peerPid(conn))
+		return stub.Reply{}, nil
 	case request.Kind == stub.RequestLaunch:
 		return stub.Reply{}, unix.UnixRights(int(s.tree.Image.Fd()), int(s.tree.Memory.Fd()))
 	}
 	return stub.Reply{Refusal: stub.GapNoAnswer}, nil
+}
+
+// peerPid returns the id that the other end has in this process's namespace, or 0.
+func peerPid(conn *net.UnixConn) (pid int) {
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+				pid = int(peer.Pid)
+			}
+		})
+	}
+	return pid
 }
 
 // keepBeating shows waiting stubs that work goes on, until stop is called.

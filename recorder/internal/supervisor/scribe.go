@@ -27,6 +27,7 @@ type scribe struct {
 	log      *recording.LogWriter //
 	keyframe *recording.LogWriter // gets the events while one is written
 	pending  uint32               // its number
+	framing  bool                 // the stub is writing one, whether or not it is being stored
 	inGap    bool
 	err      error // the first from the store, which begins an outage
 
@@ -36,9 +37,11 @@ type scribe struct {
 	size   int    // of its effects' data
 	buffer []byte // for data that is not in the ring as it is stored
 
-	starts    int                            // how many programs the process has begun to load
-	willPrint map[uint32][]stub.EffectRecord // by thread, during its call
-	exit      *int64                         // the status of the last call, if that was an exit
+	lostChildren []uint32                       // logs that began during a gap, until the supervisor takes note
+	starts       int                            // how many programs the process has begun to load
+	willPrint    map[uint32][]stub.EffectRecord // by thread, during its call
+	exit         *int64                         // the status of the last call, if that was an exit
+	exiting      bool                           // it was exit_group, after which other threads may still run a little
 }
 
 func (s *scribe) record(kind uint32, record []byte) error {
@@ -132,8 +135,8 @@ func (s *scribe) drop() {
 
 func (s *scribe) start(r *stub.StartRecord, path string) {
 	s.end()
-	if s.keyframe == nil {
-		s.inGap, s.exit = false, nil
+	if !s.framing {
+		s.inGap, s.exit, s.exiting = false, nil, false
 		s.starts++
 		clear(s.willPrint)
 	}
@@ -146,9 +149,12 @@ func (s *scribe) enter(r *stub.EnterRecord) {
 	e := s.begin(recording.Enter, s.clock.at(r.Ticks))
 	s.args = r.Args
 	e.Digest, e.Number, e.Args = r.Digest, r.Number, s.args[:syscalls.Arity(r.Number)]
-	s.exit = nil
-	if r.Number == unix.SYS_EXIT || r.Number == unix.SYS_EXIT_GROUP {
-		s.exit = new(int64(uint8(r.Args[0])))
+	switch {
+	case s.exiting:
+	case r.Number == unix.SYS_EXIT || r.Number == unix.SYS_EXIT_GROUP:
+		s.exit, s.exiting = new(int64(uint8(r.Args[0]))), r.Number == unix.SYS_EXIT_GROUP
+	default:
+		s.exit = nil
 	}
 }
 
@@ -195,11 +201,17 @@ func (s *scribe) other(kind uint32, r *stub.EventRecord) error {
 		s.thread = r.Number
 	case stub.RecordChild:
 		s.write(recording.Event{Kind: recording.Child, Time: at, Number: r.Number, Order: r.Address})
+		if s.inGap {
+			s.lostChildren = append(s.lostChildren, r.Number)
+		}
 	case stub.RecordGap:
+		s.framing = false
 		s.gap(describeGap(r.Number, r.Address), at)
 	case stub.RecordKeyframe:
+		s.framing = true
 		s.beginKeyframe(r.Number)
 	case stub.RecordKeyframeEnd:
+		s.framing = false
 		s.endKeyframe(at)
 	default:
 		plain, ok := plainEvents[kind]

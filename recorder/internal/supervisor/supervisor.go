@@ -205,6 +205,10 @@ func (s *Supervisor) attend(p *process, flush bool) (busy bool) {
 	abandoned := atomic.LoadUint32(&slot.State) == stub.SlotAbandoned
 	over := p.slot != RootSlot && (p.dead.Load() || abandoned)
 	busy = p.drain(s.tree) || busy
+	s.noteLostChildren(p)
+	if atomic.SwapUint32(&slot.Ringless, 0) != 0 {
+		p.scribe.gap(describeGap(stub.GapNoMemory, 0), s.clock.now())
+	}
 	if over {
 		if abandoned {
 			p.scribe.exit = new(int64(0))
@@ -220,7 +224,20 @@ func (s *Supervisor) attend(p *process, flush bool) (busy bool) {
 		p.keyframeDue = s.nextKeyframe()
 	}
 	s.checkStore(p.scribe.err)
-	return busy || p.unflushed || p.scribe.inGap && p.keyframeDue != never
+	return busy || p.unflushed || p.keyframeDue == 0 || p.scribe.inGap && p.keyframeDue != never
+}
+
+// noteLostChildren asks for keyframes from forks whose parent's state was not stored. They may not
+// know that, if the gap began here.
+func (s *Supervisor) noteLostChildren(parent *process) {
+	for _, id := range parent.scribe.lostChildren {
+		for slot := range s.processes {
+			if p := s.processAt(slot); p != nil && p.id == id && p.scribe.starts == 0 {
+				p.keyframeDue = 0
+			}
+		}
+	}
+	parent.scribe.lostChildren = nil
 }
 
 // retire ends the log of a dead process, and frees its slot.

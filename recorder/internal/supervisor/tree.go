@@ -92,7 +92,7 @@ func (t *Tree) initialise() {
 		s.Masks++
 	}
 	_, _, _ = unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&s.Cpu)), 0, 0) // or CPU 0
-	s.Logs, s.Processes = recording.RootLog, 1
+	s.Logs, s.Processes, s.Reach = recording.RootLog, 1, RootSlot+1
 	s.Slot[RootSlot] = stub.Slot{State: stub.SlotInUse, Log: recording.RootLog}
 }
 
@@ -130,8 +130,11 @@ func (t *Tree) PrepareRoot() error {
 	return r.unmap()
 }
 
-// SetRootPid names the process of RootSlot.
-func (t *Tree) SetRootPid(pid int) { atomic.StoreUint32(&t.shared.Slot[RootSlot].Pid, uint32(pid)) }
+// SetPid names the process of a slot.
+func (t *Tree) SetPid(slot, pid int) {
+	atomic.StoreUint32(&t.shared.Slot[slot].Pid, uint32(pid))
+	t.ringDoorbell()
+}
 
 // IsClosed reports whether a supervisor has completed the recording.
 func (t *Tree) IsClosed() bool { return atomic.LoadUint32(&t.shared.Closed) != 0 }

@@ -154,7 +154,6 @@ static u64 load_program(const struct elf *elf) {
 }
 
 static noreturn void start(struct thread *t) {
-    signals_init(t);
     fds_import(t->process, ring);
     struct program p = {.elf.fd = -1};
     if (first.program_fd >= 0) {
@@ -193,6 +192,7 @@ void boot(u64 *stack) {
     t->process = &own_process;
     thread_count = 1;
     turn_init(t);
+    signals_init(t);
     if (failed(thread_attach(t)))
         give_up(-EOPNOTSUPP);
     call_on_stack(t, start, t);

@@ -2,6 +2,7 @@
 
 #include <asm/prctl.h>
 #include <linux/prctl.h>
+#include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
@@ -24,6 +25,7 @@
 #include "receive.h"
 #include "ring.h"
 #include "send.h"
+#include "sharing.h"
 #include "sigframe.h"
 #include "signals.h"
 #include "step.h"
@@ -88,7 +90,7 @@ static FAST_PATH bool may_wait(const struct call *c) {
     case WAITS_UNLESS_ZERO:
         return (i32)c->args[c->spec->operand] != 0;
     default:
-        return c->spec->waits == WAITS_MAYBE;
+        return c->spec->waits == WAITS_MAYBE && !fds_change_mapping(c);
     }
 }
 
@@ -163,6 +165,14 @@ static long trace(struct call *c) {
     return result;
 }
 
+// The signal may stop or end the sender, and others should not have to wait for its lease.
+static long send_signal(struct call *c) {
+    sharing_release();
+    long result = sys_with(c->number, c->args);
+    sharing_acquire();
+    return result;
+}
+
 static long set_limit(struct call *c, u32 resource) {
     long result = call_generic(c);
     if (resource == RLIMIT_STACK)
@@ -208,6 +218,16 @@ static FAST_PATH long perform(struct call *c) {
     case SYS_exit:
     case SYS_exit_group:
         return exit_call(c);
+
+    case SYS_unshare:
+    case SYS_setns:
+        if (c->number == SYS_setns || (c->args[0] & CLONE_NEWPID))
+            store(&tree->nested, true);
+        return call_generic(c);
+    case SYS_kill:
+    case SYS_tkill:
+    case SYS_tgkill:
+        return send_signal(c);
 
     case SYS_futex:
         return futex_call(c);
@@ -261,6 +281,8 @@ static FAST_PATH noreturn void end_event(struct thread *t, u64 now) {
         keyframe_take(t);
     if (unlikely(turn_is_over(now)))
         step_end_slice(t);
+    if (unlikely(load(own_notices)))
+        sharing_take_notices();
     if (unlikely(t->interrupted))
         signals_deliver(t);
     enter_guest(t);

@@ -2,7 +2,9 @@
 
 #include <linux/sched.h>
 
+#include "fds.h"
 #include "guest.h"
+#include "lease.h"
 #include "memory.h"
 #include "print.h"
 #include "ring.h"
@@ -88,6 +90,7 @@ static long start_vfork_child(struct thread *parent, const u64 args[6]) {
     if (!child)
         return -EAGAIN;
     child->vfork_args = args;
+    child->vfork_parent = parent;
     child->altstack = parent->altstack;
     thread_count++;
     turn_lend(child);
@@ -111,6 +114,7 @@ static long start_vfork_child(struct thread *parent, const u64 args[6]) {
 static noreturn void become_child(struct thread *t, const u64 args[6], int slot) {
     bool parent_is_logged = logging;
     ring_switch(slot);
+    slot_occupy(slot);
     thread_keep_only(t);
     turn_init(t);
     thread_attach(t);
@@ -134,7 +138,7 @@ static noreturn void become_child(struct thread *t, const u64 args[6], int slot)
 
 static long start_process(struct thread *t, const u64 args[6]) {
     int slot = slot_claim();
-    sharing_join();
+    sharing_join(NULL);
     log_child(slot);
     long pid = sys(clone, args[FLAGS] & ~CLONE_CHILD_CLEARTID, 0, args[PARENT_WORD],
                    args[CHILD_WORD], args[TLS]);
@@ -153,6 +157,10 @@ long clone_call(struct thread *t, const u64 args[6]) {
     // A child cannot take a signal before it has a stack of its own for that.
     if (!signals_block(t))
         return RESTART_ALWAYS;
+    if (args[FLAGS] & CLONE_NEWPID)
+        store(&tree->nested, true);
+    if (!(args[FLAGS] & CLONE_THREAD))
+        fds_share_all(t->process);
     long result = !(args[FLAGS] & CLONE_VM)   ? start_process(t, args)
                   : args[FLAGS] & CLONE_VFORK ? start_vfork_child(t, args)
                                               : start_thread(t, args);
@@ -168,6 +176,9 @@ long exit_call(struct call *c) {
     struct thread *t = c->thread;
     if (c->number == SYS_exit_group && !t->borrows_memory) {
         print_settle(t);
+        // The kernel would do this during another process's turn.
+        for (struct thread *other = NULL; lease_held && (other = thread_after(other));)
+            thread_abandon_robust_list(other);
         sharing_release();
         sys(exit_group, c->args[0]);
     }

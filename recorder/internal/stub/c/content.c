@@ -5,6 +5,7 @@
 
 #include "guest.h"
 #include "maps.h"
+#include "partners.h"
 
 #define MAX_CONTENT (2 * GIB)
 #define MIN_SPARSE MIB
@@ -37,12 +38,17 @@ void content_log(const struct region *r, struct range part) {
     if (!logging || !(r->protection & PROT_READ) || is_empty(part))
         return;
     u8 byte;
-    if (!(r->flags & REGION_FILE) && size_of(part) >= MIN_SPARSE)
-        log_resident(r, part);
-    else if (size_of(part) > MAX_CONTENT && guest_read(&byte, part.start + MAX_CONTENT, 1))
+    if (size_of(part) > MAX_CONTENT && guest_read(&byte, part.start + MAX_CONTENT, 1))
         log_gap(GAP_LARGE_FILE, 0);
     else
         log_part(r, part);
+}
+
+void content_log_inherited(const struct region *r) {
+    if (logging && !(r->flags & REGION_FILE) && (r->protection & PROT_READ))
+        log_resident(r, r->range);
+    else
+        content_log(r, r->range);
 }
 
 static bool is_mapped_outside(struct file_id file, struct range range) {
@@ -155,4 +161,5 @@ void content_file_changed(const struct stat *st, struct range bytes) {
         r->greatest_file_size = max(r->greatest_file_size, st->st_size);
     }
     content_link_views(&(struct region){.file = file_id_of(st)});
+    partners_notify(file_id_of(st));
 }

@@ -120,7 +120,7 @@ static long launch(const struct exec *e, const struct program *p, const int fds[
         if (t->borrows_memory) {
             arena_unmap(next);
             log_child(slot);
-            slot_assign(slot, sys(getpid));
+            slot_occupy(slot);
         }
         sys(fcntl, fds[TREE_FD], F_SETFD, 0);
         sys(fcntl, p->elf.fd, F_SETFD, 0);

@@ -10,17 +10,21 @@
 
 #include "content.h"
 #include "guest.h"
+#include "partners.h"
 #include "ring.h"
 
 // An entry of process.fds is a stream and a class.
 #define STREAM 0x03
 #define CLASS 0x1c
-enum class {
+enum fd_class {
     UNKNOWN = 0 << 2,
-    BLOCKING = 1 << 2,
-    NONBLOCKING = 2 << 2,
-    PLAIN_FILE = 3 << 2, // waits only for the disk
-    MAPPED_FILE = 4 << 2,
+    // It may block, whatever its flags are now: they belong to an open file that others may have.
+    SHARED = 1 << 2,
+    // This process made it, and has it under no other number.
+    BLOCKING = 2 << 2,
+    NONBLOCKING = 3 << 2,
+    PLAIN_FILE = 4 << 2,  // waits only for the disk
+    MAPPED_FILE = 5 << 2, // by this process or another
 };
 
 static u8 entry(const struct process *p, u32 fd) { return fd < TRACKED_FDS ? p->fds[fd] : 0; }
@@ -32,10 +36,10 @@ static void set_entry(struct process *p, u32 fd, u8 value) {
     p->fd_limit = max(p->fd_limit, fd + 1);
 }
 
-static void forget_class(struct process *p, enum class class) {
+static void reclassify(struct process *p, enum fd_class from, enum fd_class to) {
     for (u32 fd = 0; fd < p->fd_limit; fd++)
-        if ((p->fds[fd] & CLASS) == class)
-            p->fds[fd] &= STREAM;
+        if ((p->fds[fd] & CLASS) == from)
+            p->fds[fd] = (p->fds[fd] & STREAM) | to;
 }
 
 static u32 known_stream(const struct process *p, u32 fd) { return entry(p, fd) & STREAM; }
@@ -48,21 +52,20 @@ static u32 stream_of_file(const struct stat *st) {
     return 0;
 }
 
-static enum class classify(struct process *p, u32 fd) {
-    struct stat st; if (confined || failed(sys(fstat, fd, &st))) return UNKNOWN;
-    u32 stream = known_stream(p, fd) ?: stream_of_file(&st);
-    enum class class = BLOCKING;
-    if (S_ISDIR(st.st_mode) || S_ISBLK(st.st_mode) || S_ISREG(st.st_mode)) class =
-        content_maps_file(&st) ? MAPPED_FILE : PLAIN_FILE;
-    // A stream is shared with other processes, and any of them may make it block again.
-    else if (!stream && (sys(fcntl, fd, F_GETFL) & O_NONBLOCK)) class = NONBLOCKING;
-    set_entry(p, fd, stream | class);
-    return class;
+static enum fd_class classify(struct process *p, u32 fd) {
+    struct stat st;
+    if (confined || failed(sys(fstat, fd, &st)))
+        return UNKNOWN;
+    enum fd_class found = SHARED;
+    if (S_ISDIR(st.st_mode) || S_ISBLK(st.st_mode) || S_ISREG(st.st_mode))
+        found = content_maps_file(&st) || partners_map(file_id_of(&st)) ? MAPPED_FILE : PLAIN_FILE;
+    set_entry(p, fd, (known_stream(p, fd) ?: stream_of_file(&st)) | found);
+    return found;
 }
 
-static FAST_PATH enum class class_of(struct process *p, u32 fd) {
-    enum class class = entry(p, fd) & CLASS;
-    return likely(class != UNKNOWN) ? class : classify(p, fd);
+static FAST_PATH enum fd_class class_of(struct process *p, u32 fd) {
+    enum fd_class known = entry(p, fd) & CLASS;
+    return likely(known != UNKNOWN) ? known : classify(p, fd);
 }
 
 bool fd_may_block(struct process *p, u32 fd) { return class_of(p, fd) <= BLOCKING; }
@@ -86,15 +89,40 @@ u32 fds_selectable(u32 count) {
     return count;
 }
 
-void fds_recheck_files(void) { forget_class(&own_process, PLAIN_FILE); }
+void fds_recheck_files(void) { reclassify(&own_process, PLAIN_FILE, UNKNOWN); }
+
+void fds_share_all(struct process *p) {
+    reclassify(p, BLOCKING, SHARED);
+    reclassify(p, NONBLOCKING, SHARED);
+    reclassify(p, PLAIN_FILE, UNKNOWN);
+}
+
+bool fds_change_mapping(const struct call *c) {
+    bool copies = c->number == SYS_sendfile || c->number == SYS_copy_file_range;
+    return copies &&
+           class_of(c->thread->process, c->args[c->number == SYS_sendfile ? 0 : 2]) == MAPPED_FILE;
+}
+
+static bool is_own(const struct process *p, u32 fd) {
+    return entry(p, fd) == BLOCKING || entry(p, fd) == NONBLOCKING;
+}
 
 static void set_blocking(struct process *p, u32 fd, bool blocking) {
-    enum class old = entry(p, fd) & CLASS;
-    // The flag belongs to the open file, which other descriptors may share.
-    if (blocking && old != BLOCKING)
-        forget_class(p, NONBLOCKING);
-    if ((old == BLOCKING || old == NONBLOCKING) && !known_stream(p, fd))
+    if (is_own(p, fd))
         set_entry(p, fd, blocking ? BLOCKING : NONBLOCKING);
+}
+
+static void track_copy(struct process *p, u32 fd, u32 copy) {
+    if (is_own(p, fd))
+        set_entry(p, fd, SHARED);
+    set_entry(p, copy, entry(p, fd));
+}
+
+// Descriptors can be sent only along with control data.
+static void track_message(struct process *p, u64 address) {
+    struct msghdr m;
+    if (guest_read(&m, address, sizeof m) && m.msg_controllen)
+        fds_share_all(p);
 }
 
 // Returns the stream that a path such as /dev/stdout leads to. Both may be the same file.
@@ -160,12 +188,12 @@ void fds_track(struct call *c, long result) {
         if ((u32)a[1] == F_SETFL)
             set_blocking(p, fd, !(a[2] & O_NONBLOCK));
         else if ((u32)a[1] == F_DUPFD || (u32)a[1] == F_DUPFD_CLOEXEC)
-            set_entry(p, result, entry(p, fd));
+            track_copy(p, fd, result);
         break;
     case SYS_dup:
     case SYS_dup2:
     case SYS_dup3:
-        set_entry(p, result, entry(p, fd));
+        track_copy(p, fd, result);
         break;
     case SYS_ioctl:
         if ((u32)a[1] == FIONBIO && guest_read(&value, a[2], sizeof value))
@@ -175,6 +203,12 @@ void fds_track(struct call *c, long result) {
     case SYS_accept4:
         set_entry(p, result,
                   a[c->number == SYS_socket ? 1 : 3] & SOCK_NONBLOCK ? NONBLOCKING : BLOCKING);
+        break;
+    case SYS_eventfd2:
+        set_entry(p, result, (a[1] & O_NONBLOCK) ? NONBLOCKING : BLOCKING);
+        break;
+    case SYS_sendmsg:
+        track_message(p, a[1]);
         break;
     case SYS_open:
         track_open(p, result, a[0], a[1]);

@@ -17,6 +17,11 @@ void fds_track(struct call *c, long result);
 // A file has just been mapped, and any descriptor might lead to it.
 void fds_recheck_files(void);
 
+// Another process is about to get the descriptors.
+void fds_share_all(struct process *p);
+// Whether a call that may wait writes a mapped file, which no other thread may see half done.
+bool fds_change_mapping(const struct call *c);
+
 // The streams pass to the next program through its ring.
 void fds_export(const struct process *p, struct ring *to);
 void fds_import(struct process *p, const struct ring *from);

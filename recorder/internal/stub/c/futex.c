@@ -123,7 +123,8 @@ static long in_kernel(struct call *c, u32 command) {
     long result = call_waiting(c, c->args);
     if (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET)
         log_write(command == FUTEX_WAKE_OP ? c->args[4] : c->args[0], sizeof(u32));
-    return result;
+    bool locks = command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
+    return locks && result == RESTART_IF_ALLOWED ? RESTART_ALWAYS : result;
 }
 
 long futex_call(struct call *c) {

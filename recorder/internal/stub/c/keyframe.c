@@ -37,7 +37,9 @@ static void identify_files(void) {
 static void log_part(struct maps *maps, const struct mapping *m, struct range part,
                      const struct region *r) {
     bool of_file = r && (r->flags & REGION_FILE);
-    if (m->inode && !of_file && !(r && (r->flags & REGION_SHARED)))
+    bool anonymous = !m->inode || (!m->shared && (after_prefix(m->name, "/dev/zero") ||
+                                                  after_prefix(m->name, "/anon_hugepage")));
+    if (!anonymous && !of_file && !(r && (r->flags & REGION_SHARED)))
         return log_gap(GAP_DEVICE_MAPPING, 0);
     // Reserved address space can be vast, and a replay should not have to commit memory for it.
     bool hidden = !(m->protection & PROT_READ);

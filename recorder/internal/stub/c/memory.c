@@ -11,6 +11,7 @@
 #include "fds.h"
 #include "link.h"
 #include "log.h"
+#include "partners.h"
 #include "patch.h"
 #include "ring.h"
 #include "sharing.h"
@@ -74,11 +75,11 @@ void memory_identify(struct region *r, int fd) {
 static void map_anonymous(struct region *new, bool shared) {
     static u32 shared_count;
     if (shared) {
-        new->flags = REGION_SHARED;
+        new->flags = REGION_SHARED | REGION_WRITER;
         new->file = (struct file_id){0, (u64)own_log() << 32 | ++shared_count};
         new->offset = 0;
         if (region_add(new))
-            sharing_join();
+            sharing_join(new);
     }
     memory_log_map(shared ? new : NULL, new->range, new->protection);
 }
@@ -91,15 +92,16 @@ static void map_file(struct region *new, bool shared, int fd) {
     if (!S_ISREG(st.st_mode))
         return log_gap(GAP_DEVICE_MAPPING, 0);
 
-    new->flags = REGION_FILE | (new->protection &PROT_WRITE ? REGION_TOUCHED : 0);
+    new->flags = REGION_FILE | ((new->protection &PROT_WRITE) ? REGION_TOUCHED : 0);
     new->file = file_id_of(&st);
     new->file_size = st.st_size;
     new->greatest_file_size = content_greatest_size(&st);
-    if (shared && ((sys(fcntl, fd, F_GETFL) & O_ACCMODE) != O_RDONLY ||
-                   seconds_since(st.st_mtim) < SETTLED_SECONDS)) {
+    if (shared && (sys(fcntl, fd, F_GETFL) & O_ACCMODE) != O_RDONLY) {
+        new->flags |= REGION_SHARED | REGION_WRITER;
+    } else if (shared && seconds_since(st.st_mtim) < SETTLED_SECONDS) {
         new->flags |= REGION_SHARED;
     } else {
-        new->flags |= REGION_UNIDENTIFIED;
+        new->flags |= REGION_UNIDENTIFIED | (shared ? REGION_WATCHED : 0);
         enum gap_reason refusal = identify(new, fd, &st);
         if (refusal)
             log_gap(refusal, 0);
@@ -109,10 +111,10 @@ static void map_file(struct region *new, bool shared, int fd) {
         return;
     fds_recheck_files();
     memory_log_map(r, r->range, r->protection);
-    if (r->flags & REGION_SHARED) {
-        sharing_join();
+    if (shared)
+        sharing_join(r);
+    if (r->flags & REGION_SHARED)
         content_log_new(r, fd);
-    }
     content_link_views(r);
     patch_instructions(r);
 }
@@ -215,6 +217,10 @@ static long discard(struct range range, int advice) {
             content_log(r, part);
             content_link_views(r);
         }
+        if (r && advice == MADV_REMOVE) { // logging has brought the pages back
+            sys(madvise, part.start, size_of(part), advice);
+            partners_notify(r->file);
+        }
         if (r && (r->flags & REGION_REWRITTEN)) {
             r->flags &= ~REGION_REWRITTEN;
             patch_instructions(r);
@@ -298,7 +304,7 @@ void memory_log_fork(void) {
         // In a replay each process has its own copy of what it shared.
         if (r->flags & REGION_SHARED) {
             memory_log_map(r, r->range, r->protection);
-            content_log(r, r->range);
+            content_log_inherited(r);
         } else if ((r->flags & REGION_VIEW) && (r->protection & PROT_READ)) {
             memory_log_map(r, r->range, r->protection);
             content_log(r, r->range);

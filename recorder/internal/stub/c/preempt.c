@@ -5,6 +5,7 @@
 #include "clock.h"
 #include "entry.h"
 #include "interrupt.h"
+#include "island.h"
 #include "lease.h"
 #include "log.h"
 #include "maps.h"
@@ -83,6 +84,7 @@ void preempt_tick(struct thread *t, const siginfo_t *info, const ucontext_t *con
     u64 due = logging ? patience : 0;
     if (patch_is_sensitive(address) || probes_cover(address))
         due += FOR_BETTER_PLACE;
-    if (t->stalled >= due)
+    // All threads share a probe's saved register, so none may be left in its trampoline.
+    if (t->stalled >= due && !island_contains(address))
         force(t, context);
 }

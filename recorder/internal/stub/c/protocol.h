@@ -10,15 +10,14 @@
 
 enum {
     MAX_SLOTS = 1024, // processes that are alive, or whose rings are not yet drained
-    MAX_SHARES = 8,
-    ANY_SHARE = 1,
+    MAX_SHARES = 24,
     MAX_CPUID_MASKS = 16,
     MAX_STREAM_FDS = 64,
     MAX_DETOUR_CODE = 48,
     MAX_PROBE_CHOICES = 2,
     XSAVE_SIZE = 2688,
 
-    PLANS_OFFSET = 128 << 10,
+    PLANS_OFFSET = 256 << 10,
     RINGS_OFFSET = 16 << 20,
     RING_HEADER_SIZE = 4096,
     RING_DATA_SIZE = 2 << 20,
@@ -35,8 +34,9 @@ enum slot_state { SLOT_FREE, SLOT_CLAIMED, SLOT_IN_USE, SLOT_ABANDONED };
 // A stub claims the slot of a process that it is about to start. Only the supervisor frees one.
 struct slot {
     uint32_t state, log, pid;
-    uint32_t joined;             // another process has mapped something that this one shares
-    uint64_t shares[MAX_SHARES]; // a hash of each thing that it shares, or ANY_SHARE for the rest
+    uint32_t ringless; // the process had no room to map its ring
+    uint64_t notices;  // a bit for each hash of something that another process may have changed
+    uint64_t shares[MAX_SHARES]; // a hash of each thing that it maps shared; see partners.c
 };
 
 struct file_id {
@@ -68,6 +68,8 @@ struct tree {
     uint32_t leases;   // how often it was taken
     uint32_t renewals; // moves while its holder runs
     uint32_t processes;
+    uint32_t reach;  // no slot from here on has ever been used
+    uint32_t nested; // some process may be in a PID namespace of its own
     struct slot slot[MAX_SLOTS];
 };
 
@@ -234,6 +236,7 @@ struct site {
 enum request_kind {
     REQUEST_FILE,   // store the file whose descriptor comes along, and plan it
     REQUEST_LAUNCH, // send the descriptors of the stub's image and of the tree
+    REQUEST_WATCH,  // the sender is the process of slot `offset`
     REQUEST_PROBE,  // plan a probe for the loop around `offset` in the file with `digest`
 };
 

@@ -1,5 +1,6 @@
 #include "receive.h"
 
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
@@ -196,6 +197,14 @@ static void deliver_messages(u64 address, u64 staged, u64 count, bool received) 
     }
 }
 
+// Another thread may have edited the rest of the array meanwhile.
+static void deliver_poll_results(u64 address, u64 staged, u64 size) {
+    for (u64 at = offsetof(struct pollfd, revents); staged != address && at < size;
+         at += sizeof(struct pollfd))
+        guest_write(address + at, (void *)(staged + at), sizeof(short));
+    deliver(address, address, size);
+}
+
 static void deliver_argument(const struct reception *r, const struct call *c, int i, long result) {
     const struct call_arg *arg = &c->spec->args[i];
     u64 address = c->args[i], staged = r->args[i], count = c->args[arg->count];
@@ -225,7 +234,10 @@ static void deliver_argument(const struct reception *r, const struct call *c, in
         deliver_messages(address, staged, done, arg->kind == ARG_RECEIVE_MMSG);
         break;
     default:
-        deliver(address, staged, r->room[i]);
+        if (i == 0 && (c->number == SYS_poll || c->number == SYS_ppoll))
+            deliver_poll_results(address, staged, r->room[i]);
+        else
+            deliver(address, staged, r->room[i]);
     }
 }
 

@@ -14,8 +14,10 @@ enum region_flags {
     REGION_TOUCHED = 1 << 4,      // it has been writable, so its code may not be the file's
     REGION_REWRITTEN = 1 << 5,    // the instructions that need it have been replaced
     REGION_WIPED_ON_FORK = 1 << 6,
-    REGION_VIEW = 1 << 7,   // it is private, and shows stores through a shared region
-    REGION_COPIED = 1 << 8, // it is shared, and was copied when the turn was given up
+    REGION_VIEW = 1 << 7,    // it is private, and shows stores through a shared region
+    REGION_WRITER = 1 << 8,  // it is shared, and this process may come to write it
+    REGION_WATCHED = 1 << 9, // it is a settled file, and is shared only once another writes that
+    REGION_COPIED = 1 << 10, // it is shared, and was copied when the turn was given up
 };
 
 static inline struct file_id file_id_of(const struct stat *st) {

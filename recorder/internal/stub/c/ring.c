@@ -4,6 +4,7 @@
 
 #include "arena.h"
 #include "lease.h"
+#include "link.h"
 
 #define MAX_QUIET_STEPS 100 // a second without a sign of life
 #define MAX_STEPS 6000      // a minute, however busy it is
@@ -12,8 +13,10 @@
 struct tree *tree;
 struct ring *ring;
 int own_slot;
+u64 *own_notices;
 
 static struct ring detached;
+static u64 no_notices;
 static u8 *data;
 static u64 head;  // after the reserved record
 static u64 limit; // a record that ends before this needs no look at the supervisor's progress
@@ -21,6 +24,7 @@ static u64 limit; // a record that ends before this needs no look at the supervi
 static void use(struct ring *mapped, int slot) {
     ring = mapped ? mapped : &detached;
     own_slot = mapped ? slot : NO_SLOT;
+    own_notices = mapped && tree ? &tree->slot[slot].notices : &no_notices;
     data = (u8 *)mapped + RING_HEADER_SIZE;
     head = limit = ring->head;
 }
@@ -40,6 +44,8 @@ void ring_switch(int slot) {
     if (own_slot != NO_SLOT)
         arena_unmap(ring);
     use(slot == NO_SLOT ? NULL : arena_map_alias(tree, slot_offset(slot), RING_STRIDE), slot);
+    if (own_slot != slot)
+        store(&tree->slot[slot].ringless, true);
 }
 
 void ring_doorbell(void) {
@@ -55,6 +61,8 @@ int slot_claim(void) {
             continue;
         *s = (struct slot){.state = SLOT_CLAIMED, .log = increment(&tree->logs)};
         increment(&tree->processes);
+        for (u32 reach; (reach = load(&tree->reach)) <= (u32)i;)
+            replace(&tree->reach, reach, i + 1);
         store(&s->state, SLOT_IN_USE);
         return i;
     }
@@ -62,10 +70,16 @@ int slot_claim(void) {
 }
 
 void slot_assign(int slot, u32 pid) {
-    if (slot == NO_SLOT)
-        return;
-    store(&tree->slot[slot].pid, pid);
-    ring_doorbell();
+    if (slot != NO_SLOT && !load(&tree->nested) && replace(&tree->slot[slot].pid, 0, pid))
+        ring_doorbell();
+}
+
+void slot_occupy(int slot) {
+    struct reply reply;
+    if (slot != NO_SLOT && load(&tree->nested))
+        link_ask(&(struct request){.kind = REQUEST_WATCH, .offset = slot}, NO_FD, &reply, NULL);
+    else
+        slot_assign(slot, sys(getpid));
 }
 
 void slot_abandon(int slot) {

@@ -10,6 +10,7 @@
 extern struct tree *tree;
 extern struct ring *ring; // of no slot, where the process is not recorded
 extern int own_slot;
+extern u64 *own_notices;
 
 // The number of the process's log, which no other process of the recording has.
 u32 own_log(void);
@@ -22,7 +23,9 @@ static inline u64 slot_offset(int slot) { return RINGS_OFFSET + (u64)slot * RING
 
 // Returns a slot for a new process, or NO_SLOT.
 int slot_claim(void);
+// The parent and the child both name the process, as either may be killed before it can.
 void slot_assign(int slot, u32 pid);
+void slot_occupy(int slot);
 void slot_abandon(int slot);
 struct ring *slot_map_header(int slot);
 

@@ -6,6 +6,8 @@
 #include "content.h"
 #include "guest.h"
 #include "lease.h"
+#include "memory.h"
+#include "partners.h"
 #include "ring.h"
 
 #define ALWAYS_COMPARED (256 * KIB)
@@ -19,47 +21,9 @@ static bool ever_shared;
 static u8 *copy; // of the regions with REGION_COPIED, one after another
 static u64 copy_room;
 
-static u64 hash_of(struct file_id file) {
-    return (file.inode * 0x9e3779b97f4a7c15 + file.device) | 1UL << 63;
-}
-
-static bool lists(const struct slot *s, u64 hash) {
-    for (int i = 0; i < MAX_SHARES && s->shares[i]; i++)
-        if (s->shares[i] == hash || s->shares[i] == ANY_SHARE)
-            return true;
-    return false;
-}
-
-// Steps through the other processes that map what r does, from NULL to NULL.
-static struct slot *next_partner(const struct region *r, struct slot *s) {
-    for (s = s ? s + 1 : tree->slot; s < tree->slot + MAX_SLOTS; s++)
-        if (load(&s->state) == SLOT_IN_USE && s - tree->slot != own_slot &&
-            lists(s, hash_of(r->file)))
-            return s;
-    return NULL;
-}
-
-// Lists what this process shares, and tells those who have the same.
-static void publish(void) {
-    struct slot own = {0};
-    int count = 0;
-    FOR_EACH_SHARED (r) {
-        if (lists(&own, hash_of(r->file)))
-            continue;
-        own.shares[count] = count < MAX_SHARES - 1 ? hash_of(r->file) : ANY_SHARE;
-        count++;
-    }
-    if (own_slot != NO_SLOT)
-        memcpy(tree->slot[own_slot].shares, own.shares, sizeof own.shares);
-    FOR_EACH_SHARED (r) {
-        for (struct slot *s = next_partner(r, NULL); s; s = next_partner(r, s))
-            store(&s->joined, true);
-    }
-}
-
 static bool is_compared(const struct region *r) {
     return (r->protection & PROT_READ) &&
-           (size_of(r->range) <= ALWAYS_COMPARED || next_partner(r, NULL));
+           (size_of(r->range) <= ALWAYS_COMPARED || partners_write(r->file));
 }
 
 static u64 compared_size(void) {
@@ -131,23 +95,37 @@ static void take_lease_if_needed(void) {
     if (lease_held || load(&tree->processes) < 2)
         return;
     FOR_EACH_SHARED (r) {
-        return lease_take();
+        if ((r->flags & REGION_WRITER) || partners_write(r->file))
+            return lease_take();
     }
 }
 
-void sharing_join(void) {
-    FOR_EACH_SHARED (r) {
-        ever_shared = true;
+static void announce(const struct region *r) {
+    ever_shared |= r->flags & REGION_SHARED;
+    if (r->flags & REGION_WRITER)
+        partners_notify(r->file);
+    else if ((r->flags & REGION_WATCHED) && partners_write(r->file))
+        notices_add(own_notices, r->file);
+}
+
+void sharing_join(const struct region *new) {
+    if (new) {
+        partners_publish();
+        announce(new);
     }
-    if (!ever_shared)
-        return;
-    take_lease_if_needed();
-    publish();
+    if (ever_shared)
+        take_lease_if_needed();
 }
 
 void sharing_join_as_child(void) {
     lease_forget();
-    sharing_join();
+    partners_publish();
+    // A small region is compared whoever its partners are.
+    FOR_EACH_SHARED (r) {
+        if (size_of(r->range) > ALWAYS_COMPARED)
+            announce(r);
+    }
+    take_lease_if_needed();
     sharing_check_size();
 }
 
@@ -155,17 +133,31 @@ void sharing_acquire(void) {
     if (likely(!ever_shared))
         return;
     take_lease_if_needed();
-    bool joined = own_slot != NO_SLOT && exchange(&tree->slot[own_slot].joined, false);
     const u8 *old = copy;
     FOR_EACH_SHARED (r) {
         if (r->flags & REGION_COPIED) {
             log_differences(r, old);
             old += size_of(r->range);
-        } else if (joined && size_of(r->range) > MAX_COMPARED && next_partner(r, NULL)) {
-            log_gap(GAP_LARGE_SHARING, 0);
-        } else if (joined) {
-            content_log(r, r->range);
         }
         r->flags &= ~REGION_COPIED;
+    }
+}
+
+void sharing_take_notices(void) {
+    u64 notices = exchange(own_notices, 0);
+    FOR_EACH_REGION (r) {
+        if ((r->flags & REGION_WATCHED) && notices_concern(notices, r->file)) {
+            r->flags = REGION_FILE | REGION_SHARED;
+            ever_shared = true;
+            memory_log_map(r, r->range, r->protection);
+        }
+    }
+    take_lease_if_needed();
+    FOR_EACH_SHARED (r) {
+        if (!notices_concern(notices, r->file))
+            continue;
+        if (size_of(r->range) > MAX_COMPARED && partners_write(r->file))
+            log_gap(GAP_LARGE_SHARING, 0);
+        content_log(r, r->range);
     }
 }

@@ -121,6 +121,12 @@ void signal_catch(struct thread *t, const siginfo_t *info, ucontext_t *context) 
     interrupt_call(context);
 }
 
+void signals_keep_blocked(const struct thread *t, ucontext_t *context) {
+    sys(rt_sigprocmask, SIG_BLOCK, &(u64){~FAULT_SIGNALS}, NULL, MASK_SIZE);
+    if (t->interrupted)
+        *(u64 *)&context->uc_sigmask = ~RESERVED_SIGNALS;
+}
+
 static int take_caught(struct thread *t, u64 among, siginfo_t *info) {
     int signal = __builtin_ctzl(among) + 1;
     *info = t->info[signal - 1];

@@ -35,6 +35,8 @@ void signals_take_back(struct thread *t);
 // returns false if the fault is fatal.
 void signal_catch(struct thread *t, const siginfo_t *info, ucontext_t *context);
 bool signal_deliver_fault(struct thread *t, const siginfo_t *info);
+// For a real handler that another may have interrupted: makes its return keep what that blocked.
+void signals_keep_blocked(const struct thread *t, ucontext_t *context);
 // Arranges that the signal ends the process as soon as the real handler returns.
 void signal_raise_fatal(struct thread *t, const siginfo_t *info);
 

@@ -60,6 +60,11 @@ void step_taken(struct thread *t, ucontext_t *context, bool in_guest) {
     bool goes_on = ++t->steps < t->step_limit || island_contains(regs[REG_RIP]);
     if (goes_on && can_be_stepped(regs[REG_RIP]))
         return;
+    if (island_contains(regs[REG_RIP])) { // no place to rest, so the attempt is given up
+        regs[REG_EFL] &= ~TRAP_FLAG;
+        t->step_limit = 0;
+        return;
+    }
     trap_capture(t, context);
     log_event(RECORD_STEP, t->steps, register_digest(t), t->regs[RIP]);
     resume(t, ticks());

@@ -69,6 +69,8 @@ long thread_attach(struct thread *t) {
     stack_t stack = {.ss_sp = (u8 *)t - THREAD_STACK_SIZE, .ss_size = THREAD_STACK_SIZE};
     sys(sigaltstack, &stack);
     t->tid = sys(gettid);
+    if (!t->vfork_args)
+        sys(set_tid_address, &t->alive);
     preempt_start_timer(t);
     struct range text = stub_text();
     return sys(prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, text.start, size_of(text),
@@ -96,7 +98,7 @@ static void abandon_robust_futex(struct thread *t, u64 entry, long offset) {
         futex_wake_one(address);
 }
 
-static void abandon_robust_list(struct thread *t) {
+void thread_abandon_robust_list(struct thread *t) {
     struct robust_list_head head;
     if (!t->robust_list || !guest_read(&head, t->robust_list, sizeof head))
         return;
@@ -112,7 +114,7 @@ static void abandon_robust_list(struct thread *t) {
 }
 
 void thread_release_futexes(struct thread *t) {
-    abandon_robust_list(t);
+    thread_abandon_robust_list(t);
     u32 zero = 0;
     if (t->clear_tid && guest_set(t->clear_tid, &zero, sizeof zero))
         futex_wake_one(t->clear_tid);

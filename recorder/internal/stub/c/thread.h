@@ -90,6 +90,7 @@ struct thread {
     // For a child that borrows its parent's memory until it calls exec or exit.
     bool borrows_memory;
     const u64 *vfork_args; // of the clone call in which its parent sleeps meanwhile, if it does
+    const struct thread *vfork_parent;
     enum { STILL_HERE, LEFT_RECORDED, LEFT_UNRECORDED } departure;
 
     siginfo_t info[SIGNALS]; // of the caught signals
@@ -117,6 +118,7 @@ long thread_attach(struct thread *t);
 void thread_keep_only(struct thread *t);
 // Does for t what the kernel does for an exiting thread, while t still has the turn.
 void thread_release_futexes(struct thread *t);
+void thread_abandon_robust_list(struct thread *t);
 noreturn void thread_exit(struct thread *t, int status);
 
 // While this is SYSCALL_DISPATCH_FILTER_ALLOW, system calls outside the stub do not trap.

@@ -67,8 +67,7 @@ static void on_stub_trap(struct thread *t, const siginfo_t *info, ucontext_t *co
         signal_raise_fatal(t, info);
 }
 
-void on_trap(int signal, siginfo_t *info, ucontext_t *context) {
-    struct thread *t = thread_of(context);
+static void handle_trap(struct thread *t, int signal, siginfo_t *info, ucontext_t *context) {
     if (info->si_code <= SI_USER)
         return signal_catch(t, info, context);
     if (signal == SIGTRAP && info->si_code == TRAP_TRACE && t->step_limit)
@@ -85,6 +84,11 @@ void on_trap(int signal, siginfo_t *info, ucontext_t *context) {
     if (signal == SIGILL && instruction_emulate(t))
         resume(t, ticks());
     on_fault(t, info, context->uc_mcontext.gregs);
+}
+
+void on_trap(int signal, siginfo_t *info, ucontext_t *context) {
+    handle_trap(thread_of(context), signal, info, context);
+    signals_keep_blocked(thread_of(context), context);
 }
 
 void on_signal(int signal, siginfo_t *info, ucontext_t *context) {

@@ -4,6 +4,7 @@
 
 #include "lease.h"
 #include "log.h"
+#include "ring.h"
 #include "sharing.h"
 
 #define SLICE_TICKS (4UL << 20) // one or two milliseconds
@@ -19,13 +20,16 @@ struct list {
 static u32 lock_word; // 0: free, 1: held, 2: held and waited for
 static struct thread *holder;
 static struct list line, parked;
+static u32 lent;      // how many vfork children there are
 static u64 slice_end; // for the holder
+
+static void sleep_on(u32 *word, u32 value);
 
 static void lock(void) {
     if (likely(replace(&lock_word, 0, 1)))
         return;
     while (exchange(&lock_word, 2) != 0)
-        sys(futex, &lock_word, FUTEX_WAIT_PRIVATE, 2);
+        sleep_on(&lock_word, 2);
 }
 
 static void unlock(void) {
@@ -56,7 +60,7 @@ static void join_line(struct thread *t) {
 }
 
 void turn_init(struct thread *t) {
-    lock_word = 0;
+    lock_word = lent = 0;
     line = parked = (struct list){0};
     holder = t;
 }
@@ -73,6 +77,42 @@ static void pass_on(void) {
         sys(futex, &next->granted, FUTEX_WAKE_PRIVATE, 1);
 }
 
+static bool has_orphan(void) {
+    for (struct thread *t = thread_after(NULL); t; t = thread_after(t))
+        if (t->vfork_args && !load(&t->vfork_parent->alive))
+            return true;
+    return false;
+}
+
+// A vfork child lives on when its parent's process exits, execs or is killed. The threads that had
+// the turn or the lock are gone then, and so is the log.
+static void bury_parent(void) {
+    static u32 buried;
+    if (exchange(&buried, true))
+        return;
+    logging = false;
+    lease_forget();
+    ring_switch(NO_SLOT);
+    lock_word = 2;
+    for (struct thread *t = line.first, *next; t; t = next) {
+        next = t->next_in_line;
+        if (!t->vfork_args)
+            remove(&line, t);
+    }
+    parked = (struct list){0};
+    if (holder && holder->vfork_args)
+        unlock();
+    else
+        pass_on();
+}
+
+static void sleep_on(u32 *word, u32 value) {
+    struct timespec step = duration(50 * MILLISECOND);
+    if (sys(futex, word, FUTEX_WAIT_PRIVATE, value, load(&lent) ? &step : NULL) == -ETIMEDOUT &&
+        has_orphan())
+        bury_parent();
+}
+
 static void begin_turn(struct thread *t) {
     log_thread(t);
     sharing_acquire();
@@ -84,7 +124,7 @@ static void begin_turn(struct thread *t) {
 
 void turn_await(struct thread *t) {
     while (!load(&t->granted))
-        sys(futex, &t->granted, FUTEX_WAIT_PRIVATE, false);
+        sleep_on(&t->granted, false);
     t->granted = false;
     begin_turn(t);
 }
@@ -137,12 +177,14 @@ void turn_enqueue(struct thread *t) {
 
 void turn_lend(struct thread *child) {
     lock();
+    lent++;
     holder = child;
     unlock();
 }
 
 void turn_reclaim(struct thread *parent, struct thread *child) {
     lock();
+    lent--;
     remove(&line, child);
     remove(&parked, child);
     if (holder == child)
