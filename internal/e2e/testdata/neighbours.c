@@ -24,7 +24,7 @@ THREAD(answer_later) {
 
 SCENARIO(child_makes_descriptor_block) {
     int events = ends[1] = syscall(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0);
-    struct sockaddr_storage self = {AF_UNIX};
+    struct sockaddr_storage self = {.ss_family = AF_UNIX};
     socklen_t length = sizeof self;
     CHECK(!bind(events, (void *)&self, sizeof(sa_family_t)));
     CHECK(!getsockname(events, (void *)&self, &length) && !connect(events, (void *)&self, length));

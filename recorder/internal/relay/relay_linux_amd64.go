@@ -16,12 +16,13 @@ import (
 )
 
 // handler and restorer follow the C calling convention, and are called only by the kernel.
-func handler()
-func restorer()
+func handler()  //nolint:unused // The assembly takes its address.
+func restorer() //nolint:unused // Likewise.
+
 func addresses() (handler, restorer uintptr)
 
 // pipeFD is where handler writes.
-var pipeFD int64
+var pipeFD int64 //nolint:unused // The assembly reads it.
 
 // info is the part of siginfo that handler writes.
 type info struct{ Signal, Errno, Code, _, Sender, _ int32 }

@@ -146,7 +146,7 @@ func (g *graph) isSafe(c candidate) bool {
 		// An unseen branch may skip a lock prefix, or the sample may have.
 		const lock = 0xf0
 		nearLock := first.Prefixes&x86.Lock != 0 || first.position > 0 && g.image[first.position-1] == lock
-		return len(c.run) == 1 && !nearLock && !(g.isGo && c.hazard == proven)
+		return len(c.run) == 1 && !nearLock && (!g.isGo || c.hazard != proven)
 	}
 	if before, _ := g.stepBefore(first.position); before.end() > first.position || c.cover.end > g.function.end {
 		return false // it is part of another instruction, or of another function

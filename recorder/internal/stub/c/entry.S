@@ -49,6 +49,7 @@
 \name:
 .endm
 
+	.file "entry.S" // or the program would name a temporary file, and differ with each build
 	.text
 
 label _start

@@ -31,6 +31,7 @@
 	mov REGISTER(\number), %\name
 .endm
 
+	.file "switch.S" // or the program would name a temporary file, and differ with each build
 	.text
 	.globl _start, kernel, attempt, escape, jump_to_guest, call_arrival, probe_arrival
 	.globl return_from_signal, step_into_guest
