@@ -24,7 +24,7 @@ var (
 		"-std=gnu11", "-D_GNU_SOURCE", "-O2", "-flto", "-flto-partition=one", "-Wall", "-Wextra", "-Werror",
 		"-ffreestanding", "-fPIE", "-fvisibility=hidden", "-mgeneral-regs-only",
 		"-fno-stack-protector", "-fcf-protection=none", "-fno-asynchronous-unwind-tables",
-		"-fno-strict-aliasing", "-fno-tree-loop-distribute-patterns", "-fno-ident",
+		"-fno-jump-tables", "-fno-strict-aliasing", "-fno-tree-loop-distribute-patterns", "-fno-ident",
 		"-mstringop-strategy=unrolled_loop", "-U_FORTIFY_SOURCE", "-static-pie",
 	}
 	linkFlags = []string{"-nostdlib", "-Wl,--build-id=none,-z,noexecstack,-z,norelro"}

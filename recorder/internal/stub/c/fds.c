@@ -70,7 +70,7 @@ static FAST_PATH enum fd_class class_of(struct process *p, u32 fd) {
 
 bool fd_may_block(struct process *p, u32 fd) { return class_of(p, fd) <= BLOCKING; }
 
-u32 fd_stream(struct process *p, u32 fd) {
+FAST_PATH u32 fd_stream(struct process *p, u32 fd) {
     class_of(p, fd);
     return known_stream(p, fd);
 }
@@ -154,7 +154,7 @@ static void track_open(struct process *p, u32 fd, u64 path, u32 flags) {
 }
 
 // `offset` is where the write began, or negative for the descriptor's position.
-static void track_write(struct process *p, u32 fd, long offset, u64 size) {
+static FAST_PATH void track_write(struct process *p, u32 fd, long offset, u64 size) {
     if (!size || likely(class_of(p, fd) != MAPPED_FILE))
         return;
     if (offset < 0)
@@ -170,7 +170,7 @@ static void track_truncate(u64 path, u64 size) {
         content_file_changed(&st, from(size));
 }
 
-void fds_track(struct call *c, long result) {
+FAST_PATH void fds_track(struct call *c, long result) {
     struct process *p = c->thread->process;
     const u64 *a = c->args;
     u32 fd = a[0], value;

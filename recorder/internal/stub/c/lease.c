@@ -55,4 +55,4 @@ void lease_renew(void) {
         increment(&tree->renewals);
 }
 
-bool lease_is_wanted(void) { return lease_held && load(&tree->wanted); }
+FAST_PATH bool lease_is_wanted(void) { return lease_held && load(&tree->wanted); }

@@ -150,6 +150,10 @@ void log_effect(enum record_type type, struct range r, u64 offset, u64 value) {
     try_effect(type, r, offset, value, NULL, 0);
 }
 
+FAST_PATH void log_sent_digest(struct range buffer, u32 digest) {
+    try_effect(RECORD_SENT, buffer, 0, digest, NULL, 0);
+}
+
 static void log_memory(enum record_type type, u64 address, u64 size) {
     // After a fault it goes on by single pages, to find the first that cannot be read.
     bool by_page = false;
@@ -168,7 +172,7 @@ void log_write(u64 address, u64 size) { log_memory(RECORD_WRITE, address, size);
 
 void log_pages(struct range pages) { log_memory(RECORD_PAGES, pages.start, size_of(pages)); }
 
-void log_saw(u64 label, u64 address, u64 size) {
+FAST_PATH void log_saw(u64 label, u64 address, u64 size) {
     if (address && size)
         try_effect(RECORD_SAW, (struct range){label, label}, 0, 0, (void *)address, size);
 }

@@ -32,6 +32,7 @@ void log_write(u64 address, u64 size);
 void log_pages(struct range pages);
 void log_saw(u64 label, u64 address, u64 size);
 
+void log_sent_digest(struct range buffer, u32 digest);
 void log_effect(enum record_type type, struct range r, u64 offset, u64 value);
 void log_effect_with(enum record_type type, struct range r, u64 offset, u64 value, const void *data,
                      u32 size);

@@ -35,7 +35,7 @@ struct copy {
     int to, from, offset;
 };
 
-static bool is_copy(const struct call *c, struct copy *copy) {
+static FAST_PATH bool is_copy(const struct call *c, struct copy *copy) {
     switch (c->number) {
     case SYS_sendfile:
         *copy = (struct copy){0, 1, 2};

@@ -146,6 +146,8 @@ FAST_PATH void *ring_reserve(enum record_type type, u32 size, bool final) {
     struct record *r = (struct record *)&data[head % RING_DATA_SIZE];
     *r = (struct record){type, size};
     head += padded;
+    // The supervisor's core has these lines, and a system call waits for stores to complete.
+    __asm__("prefetchw 512(%0); prefetchw 576(%0)" : : "r"(r));
     return r;
 }
 

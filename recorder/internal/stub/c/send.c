@@ -34,11 +34,11 @@ static FAST_PATH void visit_data(const struct call *c, u64 bytes, visitor *visit
 }
 
 // The notes of several buffers share one label, and a reader joins them.
-static void note_head(const struct call *c, struct range buffer) {
+static FAST_PATH void note_head(const struct call *c, struct range buffer) {
     log_saw(c->args[1], buffer.start, size_of(buffer));
 }
 
-void send_note_inputs(const struct call *c) {
+FAST_PATH void send_note_inputs(const struct call *c) {
     for (int i = 0; i < c->spec->arity && logging; i++) {
         const struct call_arg *arg = &c->spec->args[i];
         u64 address = c->args[i];
@@ -61,17 +61,17 @@ static void announce(const struct call *c, struct range buffer) {
 
 void send_announce(const struct call *c) { visit_data(c, INT32_MAX, announce); }
 
-static void log_sent(const struct call *c, struct range buffer) {
+static FAST_PATH void log_sent(const struct call *c, struct range buffer) {
     long digest = fallible_digest((void *)buffer.start, size_of(buffer));
     if (digest < 0)
         return; // the kernel did not read it either, as for /dev/null
-    log_effect(RECORD_SENT, buffer, 0, digest);
+    log_sent_digest(buffer, digest);
     if (c->stream)
         log_effect(RECORD_PRINT, buffer, c->order, c->stream);
 }
 
 // Only the bytes that went are digested. A large buffer may take many partial writes.
-void send_finish(const struct call *c, long result) {
+FAST_PATH void send_finish(const struct call *c, long result) {
     if (result <= 0 || !logging)
         return;
     if (c->spec->args[1].kind != ARG_SEND_MMSG) {

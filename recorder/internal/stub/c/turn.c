@@ -161,11 +161,11 @@ void turn_yield(struct thread *t) {
     turn_acquire(t);
 }
 
-bool turn_is_shared(void) { return thread_count > 1 || lease_held; }
+FAST_PATH bool turn_is_shared(void) { return thread_count > 1 || lease_held; }
 
-bool turn_is_wanted(void) { return load(&line.first) || lease_is_wanted(); }
+FAST_PATH bool turn_is_wanted(void) { return load(&line.first) || lease_is_wanted(); }
 
-bool turn_is_over(u64 now) { return now > slice_end && turn_is_wanted(); }
+FAST_PATH bool turn_is_over(u64 now) { return now > slice_end && turn_is_wanted(); }
 
 void turn_cut_short(void) { slice_end = 0; }
 
