@@ -31,42 +31,9 @@
 #include "step.h"
 #include "turn.h"
 
-struct call_variant {
-    u32 number, selector;
-    struct call_spec spec;
-};
-
-#include "calls_table.inc"
-
 // What r11 holds after a call. The processor puts the flags there, some of them undefined.
 #define R11_AFTER_CALL 0x202
 #define SYSCALL_LENGTH 2
-
-static const struct call_spec unknown_call = {CALL_UNKNOWN, WAITS_MAYBE, 0, 0, 0, {{0}}};
-
-static const struct call_spec *find_spec(u32 number, const u64 *args) {
-    if (number >= COUNT(call_specs) || call_specs[number].support == CALL_UNKNOWN)
-        return &unknown_call;
-    if (likely(call_specs[number].support != CALL_VARIES))
-        return &call_specs[number];
-
-    u64 key = (u64)number << 32 | (u32)args[call_specs[number].operand];
-    for (u32 low = 0, high = COUNT(call_variants); low < high;) {
-        const struct call_variant *v = &call_variants[(low + high) / 2];
-        u64 middle = (u64)v->number << 32 | v->selector;
-        if (middle == key)
-            return &v->spec;
-        if (middle < key)
-            low = v - call_variants + 1;
-        else
-            high = v - call_variants;
-    }
-    return &unknown_call;
-}
-
-static bool has_variants(const struct call *c) {
-    return c->number < COUNT(call_specs) && call_specs[c->number].support == CALL_VARIES;
-}
 
 static FAST_PATH long wait(struct call *c, const u64 args[6]) {
     bool releases = turn_is_shared();
@@ -143,7 +110,8 @@ static long pass_through(struct call *c) {
     long result = call_waiting(c, c->args);
     if (result != -ENOSYS && result != -EINVAL && result != -ENOTTY && result != -EBADF &&
         result != -EFAULT && result != -EPERM && result != -EOPNOTSUPP) {
-        u64 selector = has_variants(c) ? (u32)c->args[call_specs[c->number].operand] : 0;
+        int operand = call_selector(c->number);
+        u64 selector = operand < 0 ? 0 : (u32)c->args[operand];
         log_gap(GAP_CALL, selector << 32 | c->number);
     }
     return result;
@@ -185,7 +153,7 @@ static long set_limit(struct call *c, u32 resource) {
 static FAST_PATH long perform(struct call *c) {
     struct thread *t = c->thread;
     if (unlikely(c->spec->support == CALL_REFUSED))
-        return has_variants(c) ? -EINVAL : -ENOSYS;
+        return call_selector(c->number) < 0 ? -ENOSYS : -EINVAL;
     if (unlikely(c->spec->support != CALL_RECORDED))
         return pass_through(c);
 
@@ -298,7 +266,7 @@ void on_call(struct thread *t, bool trapped) {
 
     struct call c = {
         t, NULL, regs[RAX], {regs[RDI], regs[RSI], regs[RDX], regs[R10], regs[R8], regs[R9]}, 0, 0};
-    c.spec = find_spec(c.number, c.args);
+    c.spec = call_lookup(c.number, c.args);
     log_enter(t, now);
     if (c.spec->kinds & NOTED_KINDS)
         send_note_inputs(&c);
