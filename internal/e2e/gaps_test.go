@@ -33,7 +33,6 @@ func TestUnrecordableCalls(t *testing.T) {
 	t.Parallel()
 	for order, reason := range map[string]string{
 		"unknown-ioctl":     "ioctl 0x40305828",
-		"indirect-ioctl":    "ioctl 0x8912",
 		"unrecordable-call": "vmsplice",
 	} {
 		t.Run(order, func(t *testing.T) {

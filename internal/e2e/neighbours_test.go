@@ -17,6 +17,8 @@ func TestNeighbours(t *testing.T) {
 		{name: "old_file_gains_a_writer"},
 		{name: "large_mappings_that_no_other_writes"},
 		{name: "shared_pages_removed"},
+		{name: "system_v_memory", chance: true},
+		{name: "interface_list"},
 		{name: "stops_itself_while_sharing"},
 		{name: "signal_during_shared_pi_lock"},
 		{name: "exit_holding_a_shared_robust_mutex"},

@@ -3,8 +3,11 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 
 #define MIB (1L << 20)
 
@@ -94,6 +97,30 @@ SCENARIO(shared_pages_removed) {
     memset(memory, 1, 2 * MIB);
     CHECK(!madvise(memory, 2 * MIB, MADV_REMOVE));
     SHOW(checksum(memory, 2 * MIB));
+}
+
+SCENARIO(system_v_memory) {
+    int id = shmget(IPC_PRIVATE, 3 * PAGE + 1, 0600);
+    volatile uint64_t *first = shmat(id, NULL, 0);
+    CHECK(first != MAP_FAILED && !shmctl(id, IPC_RMID, NULL));
+    first[1] = 7;
+    pid_t child = fork();
+    if (!child) {
+        uint64_t *second = shmat(id, NULL, 0);
+        second[3 * PAGE / 8] = random_word();
+        _exit(second[1] + shmdt(second));
+    }
+    SHOW(reap(child));
+    printf("~%lx\n", first[3 * PAGE / 8]);
+    SHOW(shmdt((void *)first));
+}
+
+// The kernel writes through a pointer in the argument.
+SCENARIO(interface_list) {
+    struct ifreq interfaces[16] = {0};
+    struct ifconf list = {.ifc_len = sizeof interfaces, .ifc_req = interfaces};
+    SHOW(ioctl(socket(AF_INET, SOCK_DGRAM, 0), SIOCGIFCONF, &list));
+    printf("%d %lx\n", list.ifc_len, checksum(interfaces, sizeof interfaces));
 }
 
 SCENARIO(stops_itself_while_sharing) {

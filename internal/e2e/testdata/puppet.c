@@ -2,7 +2,6 @@
 // a keyframe can be taken at any time.
 #include "fixture.h"
 
-#include <net/if.h>
 #include <sys/ioctl.h>
 
 static volatile int child_signals;
@@ -59,12 +58,6 @@ static void unknown_ioctl(void) {
     CHECK(!ioctl(memfd_create("file", 0), _IOW('X', 40, reservation), reservation));
 }
 
-static void indirect_ioctl(void) {
-    struct ifreq interfaces[8];
-    struct ifconf list = {.ifc_len = sizeof interfaces, .ifc_req = interfaces};
-    CHECK(!ioctl(socket(AF_INET, SOCK_DGRAM, 0), SIOCGIFCONF, &list));
-}
-
 static void unrecordable_call(void) {
     int ends[2];
     uint64_t copy = 0;
@@ -84,7 +77,6 @@ static const struct {
     {"report", report},
     {"thread", add_thread},
     {"unknown-ioctl", unknown_ioctl},
-    {"indirect-ioctl", indirect_ioctl},
     {"unrecordable-call", unrecordable_call},
 };
 

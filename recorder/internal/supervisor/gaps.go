@@ -16,7 +16,7 @@ var gapReasons = map[uint32]string{
 	stub.GapForeignCall:        "the process made a 32-bit system call",
 	stub.GapUnreadableFile:     "a program or a mapped file could not be read",
 	stub.GapLargeFile:          "a mapped file is over the limit of 2 GiB",
-	stub.GapDeviceMapping:      "the process has mapped a device or System V shared memory",
+	stub.GapDeviceMapping:      "the process has mapped a device",
 	stub.GapCannotPatch:        "code could not be rewritten; `reprise doctor` may say why",
 	stub.GapNoMemory:           "the recorder ran out of memory or address space",
 	stub.GapNoDescriptor:       "the process had no descriptor left for the recorder to borrow",

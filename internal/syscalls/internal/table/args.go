@@ -61,6 +61,7 @@ var (
 	flock        = cType{"struct flock", 32, AsFlock}
 	fsLabel      = cType{"char[FSLABEL_MAX]", 256, AsName}
 	fsxattr      = cType{"struct fsxattr", 28, AsPointer}
+	ifconf       = cType{"struct ifconf", 16, AsPointer}
 	ifreq        = cType{"struct ifreq", 40, AsPointer}
 	iovec        = cType{"struct { void *base; unsigned long length; }", 16, AsPointer}
 	itimerspec   = cType{"struct __kernel_itimerspec", 32, AsItimerspec}

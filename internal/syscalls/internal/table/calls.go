@@ -21,7 +21,6 @@ const (
 	otherProcess  = "It reaches into the memory of a process."
 	portIO        = "Port input bypasses system calls."
 	probes        = "Only the kernel's probe trampolines call it."
-	systemVMemory = "It changes a mapping that unrecorded processes can write."
 )
 
 // Calls has a row for each system call, by number. Unassigned numbers have
@@ -57,7 +56,7 @@ var Calls = [...]Spec{
 	27:  recorded("mincore", pointer, size, counted(OutPages, 1, AsPointer)),
 	28:  recorded("madvise", pointer, size, as(AsAdvice)).note(changesMappings),
 	29:  recorded("shmget", flags, size, flags),
-	30:  gap("shmat", systemVMemory, id, pointer, flags).returns(AsHexLong),
+	30:  recorded("shmat", id, pointer, flags).returns(AsHexLong),
 	31:  varies("shmctl", shmctls, id, selector, pointer),
 	32:  recorded("dup", fd),
 	33:  recorded("dup2", fd, fd),
@@ -94,7 +93,7 @@ var Calls = [...]Spec{
 	64:  recorded("semget", flags, integer, flags),
 	65:  recorded("semop", id, pointer, unsigned).waits(),
 	66:  varies("semctl", semctls, id, integer, selector, word),
-	67:  gap("shmdt", systemVMemory, pointer),
+	67:  recorded("shmdt", pointer),
 	68:  recorded("msgget", flags, flags),
 	69:  recorded("msgsnd", id, pointer, size, flags).waits(),
 	70:  recorded("msgrcv", id, counted(OutMessage, 2, AsPointer), size, long, flags).waits(),

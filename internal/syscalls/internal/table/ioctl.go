@@ -109,7 +109,7 @@ var ioctls = map[uint32]Spec{
 	0x890b:     recorded("SIOCADDRT", pointer),
 	0x890c:     recorded("SIOCDELRT", pointer),
 	0x8910:     recorded("SIOCGIFNAME", out(ifreq)),
-	0x8912:     gap("SIOCGIFCONF", nestedPointer, pointer),
+	0x8912:     recorded("SIOCGIFCONF", out(ifconf)).note("The stub also logs the list that it points to."),
 	0x8913:     recorded("SIOCGIFFLAGS", out(ifreq)),
 	0x8914:     recorded("SIOCSIFFLAGS", pointer),
 	0x8915:     recorded("SIOCGIFADDR", out(ifreq)),

@@ -4,6 +4,8 @@
 #include <linux/prctl.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
+#include <linux/sockios.h>
+#include <net/if.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
@@ -124,6 +126,15 @@ static long set_segment_base(struct call *c) {
     return result;
 }
 
+static long control_device(struct call *c) {
+    long result = call_generic(c);
+    struct ifconf list;
+    if ((u32)c->args[1] == SIOCGIFCONF && result == 0 &&
+        guest_read(&list, c->args[2], sizeof list) && list.ifc_buf)
+        log_write((u64)list.ifc_buf, list.ifc_len);
+    return result;
+}
+
 static long trace(struct call *c) {
     long result = call_generic(c);
     struct iovec filled;
@@ -168,6 +179,10 @@ static FAST_PATH long perform(struct call *c) {
         return memory_remap(c->args);
     case SYS_madvise:
         return memory_advise(c->args[0], c->args[1], c->args[2]);
+    case SYS_shmat:
+        return memory_attach(c->args);
+    case SYS_shmdt:
+        return memory_detach(c->args[0]);
     case SYS_brk:
         return memory_break(c->args[0]);
     case SYS_setrlimit:
@@ -224,6 +239,8 @@ static FAST_PATH long perform(struct call *c) {
     case SYS_rt_sigreturn:
         return sigframe_pop(t);
 
+    case SYS_ioctl:
+        return control_device(c);
     case SYS_ptrace:
         return trace(c);
     case SYS_gettimeofday:

@@ -34,7 +34,7 @@ static const struct call_spec call_specs[] = {
     [27] = {CALL_RECORDED, WAITS_NEVER, 0, 3, KIND(ARG_OUT_PAGES), {[2] = {ARG_OUT_PAGES, 1, 0}}}, // mincore
     [28] = {CALL_RECORDED, WAITS_NEVER, 0, 3, 0, {{0}}}, // madvise
     [29] = {CALL_RECORDED, WAITS_NEVER, 0, 3, 0, {{0}}}, // shmget
-    [30] = {CALL_GAP, WAITS_NEVER, 0, 3, 0, {{0}}}, // shmat
+    [30] = {CALL_RECORDED, WAITS_NEVER, 0, 3, 0, {{0}}}, // shmat
     [31] = {CALL_VARIES, WAITS_NEVER, 1, 3, 0, {{0}}}, // shmctl
     [32] = {CALL_RECORDED, WAITS_NEVER, 0, 1, 0, {{0}}}, // dup
     [33] = {CALL_RECORDED, WAITS_NEVER, 0, 2, 0, {{0}}}, // dup2
@@ -71,7 +71,7 @@ static const struct call_spec call_specs[] = {
     [64] = {CALL_RECORDED, WAITS_NEVER, 0, 3, 0, {{0}}}, // semget
     [65] = {CALL_RECORDED, WAITS_MAYBE, 0, 3, 0, {{0}}}, // semop
     [66] = {CALL_VARIES, WAITS_NEVER, 2, 4, 0, {{0}}}, // semctl
-    [67] = {CALL_GAP, WAITS_NEVER, 0, 1, 0, {{0}}}, // shmdt
+    [67] = {CALL_RECORDED, WAITS_NEVER, 0, 1, 0, {{0}}}, // shmdt
     [68] = {CALL_RECORDED, WAITS_NEVER, 0, 2, 0, {{0}}}, // msgget
     [69] = {CALL_RECORDED, WAITS_MAYBE, 0, 4, 0, {{0}}}, // msgsnd
     [70] = {CALL_RECORDED, WAITS_MAYBE, 0, 5, KIND(ARG_OUT_MESSAGE), {[1] = {ARG_OUT_MESSAGE, 2, 0}}}, // msgrcv
@@ -455,7 +455,7 @@ static const struct call_variant call_variants[] = {
     {16, 0x890b, {CALL_RECORDED, WAITS_NEVER, 0, 3, 0, {{0}}}}, // ioctl SIOCADDRT
     {16, 0x890c, {CALL_RECORDED, WAITS_NEVER, 0, 3, 0, {{0}}}}, // ioctl SIOCDELRT
     {16, 0x8910, {CALL_RECORDED, WAITS_NEVER, 0, 3, KIND(ARG_OUT), {[2] = {ARG_OUT, 0, 40}}}}, // ioctl SIOCGIFNAME
-    {16, 0x8912, {CALL_GAP, WAITS_NEVER, 0, 3, 0, {{0}}}}, // ioctl SIOCGIFCONF
+    {16, 0x8912, {CALL_RECORDED, WAITS_NEVER, 0, 3, KIND(ARG_OUT), {[2] = {ARG_OUT, 0, 16}}}}, // ioctl SIOCGIFCONF
     {16, 0x8913, {CALL_RECORDED, WAITS_NEVER, 0, 3, KIND(ARG_OUT), {[2] = {ARG_OUT, 0, 40}}}}, // ioctl SIOCGIFFLAGS
     {16, 0x8914, {CALL_RECORDED, WAITS_NEVER, 0, 3, 0, {{0}}}}, // ioctl SIOCSIFFLAGS
     {16, 0x8915, {CALL_RECORDED, WAITS_NEVER, 0, 3, KIND(ARG_OUT), {[2] = {ARG_OUT, 0, 40}}}}, // ioctl SIOCGIFADDR

@@ -6,7 +6,7 @@
 
 // Logs a part of r, whatever its protection. A hidden region is logged when it becomes readable.
 void content_log(const struct region *r, struct range part);
-// Logs all of a shared region in the child of a fork, for which a replay has zeros so far.
+// Logs all of a shared region that existed elsewhere before, and for which a replay has zeros.
 void content_log_inherited(const struct region *r);
 // Logs all of a new shared region, whose file is open at fd.
 void content_log_new(const struct region *r, int fd);

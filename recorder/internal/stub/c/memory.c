@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/mman.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <sys/stat.h>
 
 #include "clock.h"
@@ -18,6 +19,7 @@
 
 #define PROTECTIONS (PROT_READ | PROT_WRITE | PROT_EXEC)
 #define DEV_ZERO 0x105
+#define SYSTEM_V_DEVICE 1 // in a made-up file_id; that of anonymous memory is 0
 #define MAX_STACK GIB
 // A file that nobody has written for this long is taken to stay as it is.
 #define SETTLED_SECONDS 600
@@ -138,13 +140,50 @@ long memory_map(const u64 args[6]) {
     return address;
 }
 
+static void forget(struct range range) {
+    content_before_unmap(range);
+    regions_remove(range);
+    log_effect(RECORD_UNMAP, range, 0, 0);
+}
+
 long memory_unmap(u64 address, u64 size) {
     long result = sys(munmap, address, size);
-    if (result == 0) {
-        content_before_unmap(pages_of(address, size));
-        regions_remove(pages_of(address, size));
-        log_effect(RECORD_UNMAP, pages_of(address, size), 0, 0);
+    if (result == 0)
+        forget(pages_of(address, size));
+    return result;
+}
+
+long memory_attach(const u64 args[6]) {
+    long address = sys_with(SYS_shmat, args);
+    struct shmid_ds segment;
+    if (failed(address))
+        return address;
+    if (failed(sys(shmctl, args[0], IPC_STAT, &segment))) {
+        log_gap(GAP_CALL, SYS_shmat);
+        return address;
     }
+    bool writes = !(args[2] & SHM_RDONLY);
+    struct region new = {
+        .range = pages_of(address, segment.shm_segsz),
+        .flags = REGION_SHARED | (writes ? REGION_WRITER : 0),
+        .protection =
+            PROT_READ | (writes ? PROT_WRITE : 0) | ((args[2] & SHM_EXEC) ? PROT_EXEC : 0),
+        .file = {SYSTEM_V_DEVICE, (u32)args[0]},
+    };
+    forget(new.range);
+    if (region_add(&new))
+        sharing_join(&new);
+    memory_log_map(&new, new.range, new.protection);
+    content_log_inherited(&new);
+    return address;
+}
+
+long memory_detach(u64 address) {
+    long result = sys(shmdt, address);
+    // The segment may have been split, but each part is as far from the address as it is into that.
+    for (u32 i = region_count; result == 0 && i-- > 0;)
+        if (regions[i].file.device == SYSTEM_V_DEVICE && region_address(&regions[i], 0) == address)
+            forget(regions[i].range);
     return result;
 }
 

@@ -8,6 +8,9 @@ long memory_unmap(u64 address, u64 size);
 long memory_protect(u64 address, u64 size, int protection);
 long memory_remap(const u64 args[6]);
 long memory_advise(u64 address, u64 size, int advice);
+// shmat and shmdt.
+long memory_attach(const u64 args[6]);
+long memory_detach(u64 address);
 long memory_break(u64 wanted);
 
 // The first thread's stack grows by itself. It is logged at the greatest size that it may reach.
