@@ -22,7 +22,7 @@ var gapReasons = map[uint32]string{
 	stub.GapNoDescriptor:       "the process had no descriptor left for the recorder to borrow",
 	stub.GapNoProc:             "/proc/self/maps could not be read",
 	stub.GapTooManyMappings:    "the process is over the limit of 65,536 mappings",
-	stub.GapLargeSharing:       "the process shares over 16 MiB of writable memory with others",
+	stub.GapLargeSharing:       "the process shares too much writable memory with others to compare it at each turn",
 	stub.GapLeaseLost:          "the process was stopped while others waited for its shared memory",
 	stub.GapSharedAddressSpace: "a child that shared the process's memory ran on its own",
 	stub.GapPrivilegedProgram:  "a set-user-ID or otherwise privileged program ran unrecorded",

@@ -17,6 +17,7 @@ import (
 const (
 	leastBackoff = 100 * time.Millisecond
 	mostBackoff  = time.Minute
+	calmTime     = 30 * time.Second // without a gap, after which the spacing starts afresh
 	never        = time.Duration(1<<63 - 1)
 )
 
@@ -64,11 +65,11 @@ func (p *process) flush() {
 }
 
 func (p *process) scheduleRecovery(now time.Duration) {
-	if now-p.lastGap > 2*p.backoff+10*leastBackoff {
+	if now-p.lastGap > p.backoff+calmTime {
 		p.backoff = 0
 	}
 	p.lastGap, p.keyframeDue = now, now+p.backoff
-	p.backoff = min(max(2*p.backoff, leastBackoff), mostBackoff)
+	p.backoff = min(max(4*p.backoff, leastBackoff), mostBackoff)
 }
 
 // watch calls onDeath from another goroutine when the process has ended. Where the kernel cannot

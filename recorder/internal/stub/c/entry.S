@@ -200,6 +200,19 @@ label fallible_touch
 
 label fallible_common_prefix
 	xor %eax, %eax
+3:	lea 32(%rax), %r8
+	cmp %rdx, %r8
+	ja 1f
+	mov (%rdi, %rax), %rcx
+	xor (%rsi, %rax), %rcx
+	.irp offset, 8, 16, 24
+	mov \offset(%rdi, %rax), %r9
+	xor \offset(%rsi, %rax), %r9
+	or %r9, %rcx
+	.endr
+	jnz 1f
+	mov %r8, %rax
+	jmp 3b
 1:	cmp %rdx, %rax
 	jae 2f
 	mov (%rdi, %rax), %rcx

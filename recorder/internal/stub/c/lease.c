@@ -15,7 +15,8 @@ bool lease_held;
 static u32 own_lease; // tree->leases when this process took it
 static bool gave_way; // it was wanted when this process last gave it up
 
-void lease_take(void) {
+bool lease_take(void) {
+    u32 previous = own_lease;
     struct timespec step = duration(LEASE_STEP);
     // Without this, the process that waited would lose the race every time.
     if (gave_way && load(&tree->leases) == own_lease) {
@@ -37,6 +38,7 @@ void lease_take(void) {
     if (waited)
         sys(futex, &tree->leases, FUTEX_WAKE, INT32_MAX);
     lease_held = true;
+    return own_lease != previous + 1;
 }
 
 void lease_give(void) {

@@ -6,7 +6,8 @@
 
 extern bool lease_held;
 
-void lease_take(void);
+// Returns whether another process has held it since this one did.
+bool lease_take(void);
 void lease_give(void);
 // For the child of a fork, which does not hold its parent's.
 void lease_forget(void);

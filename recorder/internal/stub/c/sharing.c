@@ -11,6 +11,9 @@
 #include "ring.h"
 
 #define ALWAYS_COMPARED (256 * KIB)
+#define ALWAYS_AFFORDED MIB
+#define FAIR_SHARE 8         // this much other time pays for each tick spent here
+#define MAX_DEBT (1UL << 30) // in ticks: a third to half a second
 #define MAX_COMPARED (16 * MIB)
 
 #define FOR_EACH_SHARED(r)                                                                         \
@@ -75,11 +78,26 @@ static bool make_room_for_copy(u64 size) {
     return logging;
 }
 
+// Processes that share much and change over often would spend most of their time here. The function
+// comes first, so that ends in a gap.
+static void charge(u64 start, u64 size) {
+    static u64 debt, last;
+    if (size <= ALWAYS_AFFORDED)
+        return;
+    u64 now = ticks();
+    debt = debt - min(debt, (start - last) / FAIR_SHARE) + (now - start);
+    last = now;
+    if (debt > MAX_DEBT) {
+        debt = 0;
+        log_gap(GAP_LARGE_SHARING, 0);
+    }
+}
+
 void sharing_release(void) {
     if (likely(!lease_held))
         return;
     if (logging && make_room_for_copy(compared_size())) {
-        u64 used = 0;
+        u64 used = 0, start = ticks();
         FOR_EACH_SHARED (r) {
             if (!is_compared(r) || used + size_of(r->range) > copy_room)
                 continue;
@@ -87,17 +105,20 @@ void sharing_release(void) {
             copy_region(r, copy + used);
             used += size_of(r->range);
         }
+        charge(start, used);
     }
     lease_give();
 }
 
-static void take_lease_if_needed(void) {
+// Returns false only if it is certain that no other process has had the lease in between.
+static bool take_lease_if_needed(void) {
     if (lease_held || load(&tree->processes) < 2)
-        return;
+        return true;
     FOR_EACH_SHARED (r) {
         if ((r->flags & REGION_WRITER) || partners_write(r->file))
             return lease_take();
     }
+    return true;
 }
 
 static void announce(const struct region *r) {
@@ -132,15 +153,18 @@ void sharing_join_as_child(void) {
 void sharing_acquire(void) {
     if (likely(!ever_shared))
         return;
-    take_lease_if_needed();
+    bool others_ran = take_lease_if_needed();
+    u64 start = ticks();
     const u8 *old = copy;
     FOR_EACH_SHARED (r) {
         if (r->flags & REGION_COPIED) {
-            log_differences(r, old);
+            if (others_ran || size_of(r->range) <= ALWAYS_COMPARED)
+                log_differences(r, old);
             old += size_of(r->range);
         }
         r->flags &= ~REGION_COPIED;
     }
+    charge(start, old - copy);
 }
 
 void sharing_take_notices(void) {

@@ -142,9 +142,15 @@ static void take(struct thread *t) {
     }
 }
 
+// The lease goes with the turn to another thread, unless another process waits for it.
+static void release_lease(void) {
+    if (!load(&line.first) || lease_is_wanted())
+        sharing_release();
+}
+
 void turn_release(struct thread *t) {
     t->contended_rounds = 0;
-    sharing_release();
+    release_lease();
     lock();
     pass_on();
 }
@@ -195,7 +201,7 @@ void turn_reclaim(struct thread *parent, struct thread *child) {
 void turn_park(struct thread *t, u64 futex, u32 bits) {
     t->contended_rounds = futex == t->contended_futex ? t->contended_rounds + 1 : 0;
     t->contended_futex = futex;
-    sharing_release();
+    release_lease();
     lock();
     t->futex = futex;
     t->futex_bits = bits;
