@@ -110,7 +110,8 @@ func TestHindranceFailsItsCheck(t *testing.T) {
 
 func runHindered(t *testing.T, name string) []Check {
 	t.Helper()
-	if running, err := runningKernel(); name == "MDWE" && err == nil && running.before(version{6, 3}) {
+	running, err := runningKernel()
+	if name == "MDWE" && err == nil && running.before(version{6, 3}) && os.Getenv("CI") != "true" {
 		t.Skip("MDWE does not exist before Linux 6.3")
 	}
 	child := exec.CommandContext(t.Context(), "/proc/self/exe")
