@@ -46,10 +46,10 @@ func record(o Options) (Result, error) {
 		return Result{}, fmt.Errorf("cannot create the recording: %w", err)
 	}
 
-	s := supervisor.New(tree, config)
+	s := supervisor.New(tree, config, store)
 	root, err := start(tree, program, o.Command)
 	if err != nil {
-		return Result{}, errors.Join(cannotStart(o.Command[0], err), store.Remove())
+		return Result{}, errors.Join(cannotStart(o.Command[0], err), recording.Remove(o.Dir))
 	}
 	defer keepStandby(tree, config, o.StandbyArgs)()
 	reports := make(chan supervisor.Report)
@@ -61,7 +61,7 @@ func record(o Options) (Result, error) {
 	s.RootEnded(state.Sys().(syscall.WaitStatus))
 	report := <-reports
 	if report.StartError != nil {
-		return Result{}, errors.Join(cannotStart(o.Command[0], report.StartError), store.Remove())
+		return Result{}, errors.Join(cannotStart(o.Command[0], report.StartError), recording.Remove(o.Dir))
 	}
 	return Result{State: state, Gaps: report.Gaps, Err: report.Err}, nil
 }

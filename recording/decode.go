@@ -118,7 +118,9 @@ func (f *Effect) check() error {
 		return fmt.Errorf("%d bytes cannot set registers %#x", len(f.Data), f.Value)
 	case (f.Op == Print || f.Op == PrintData) && f.Value != 1 && f.Value != 2:
 		return fmt.Errorf("unknown output stream %d", f.Value)
-	case f.Source.Kind > Shared:
+	case f.Op == Keep && f.Source.Kind != Shared:
+		return fmt.Errorf("bytes cannot be kept in a source of kind %d", f.Source.Kind)
+	case f.Source.Kind > Object:
 		return fmt.Errorf("unknown kind of source %d", f.Source.Kind)
 	case f.Source.Kind == File && len(f.Source.Name) != sha256.Size:
 		return fmt.Errorf("a file's digest has %d bytes", len(f.Source.Name))

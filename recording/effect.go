@@ -14,12 +14,14 @@ const (
 	Protect      Op = 7  // Addr, Size get protection Value
 	Remap        Op = 8  // the mapping at Addr, Size moves to address Offset and gets size Value
 	Discard      Op = 9  // Addr, Size revert to their source, or to zeros
-	Sent         Op = 10 // a check: the bytes at Addr, Size have digest Value
+	Sent         Op = 10 // a check: the bytes at Addr, Size, which went to descriptor Offset, have digest Value
 	Print        Op = 11 // the bytes at Addr, Size go to stream Value: 1 is stdout, 2 stderr
 	PrintData    Op = 12 // Data, which never was in memory, goes to stream Value
 	Saw          Op = 13 // a note for readers: Addr held Data on arrival
 	Remark       Op = 14 // a note for readers: Data is text; if Value is 1, some output is missing
 	Release      Op = 15 // the Shared Source is about to lose its last mapping, and is zero from then on
+	Keep         Op = 16 // the Shared Source gets the bytes at Addr, Size, from Offset on
+	Received     Op = 17 // a note for readers: the bytes at Addr, Size came in on descriptor Offset
 )
 
 // An Effect is one change to a guest, or one check or note on it.
@@ -43,8 +45,9 @@ type SourceKind uint8
 const (
 	Zeros  SourceKind = 0 // anonymous memory
 	File   SourceKind = 1 // a file of the recording; Name is its SHA-256
-	Pages  SourceKind = 2 // the recording's pool of memory pages
+	Pages  SourceKind = 2 // the recording's packs, which hold copies of memory and bulk input
 	Shared SourceKind = 3 // memory, zero at first, that all of a process's mappings of Name share
+	Object SourceKind = 4 // a version of an object in an S3 bucket; Name is its URL
 )
 
 // A Source names bytes that are stored outside a log.
@@ -84,12 +87,14 @@ var operands = [...]operandSet{
 	Protect:      hasAddr | hasSize | hasValue,
 	Remap:        hasAddr | hasSize | hasOffset | hasValue,
 	Discard:      hasAddr | hasSize,
-	Sent:         hasAddr | hasSize | hasValue,
+	Sent:         hasAddr | hasSize | hasOffset | hasValue,
 	Print:        hasAddr | hasSize | hasValue,
 	PrintData:    hasValue | hasData,
 	Saw:          hasAddr | hasData,
 	Remark:       hasValue | hasData,
 	Release:      hasSource,
+	Keep:         hasAddr | hasSize | hasOffset | hasSource,
+	Received:     hasAddr | hasSize | hasOffset,
 }
 
 func (op Op) valid() bool { return op != 0 && int(op) < len(operands) }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 
 	"github.com/reprise-faas/reprise/internal/frames"
+	"github.com/reprise-faas/reprise/internal/parts"
 )
 
 var (
@@ -15,6 +16,8 @@ var (
 	ErrCorrupt = frames.ErrCorrupt
 	// ErrNewerFormat means that a later release wrote the recording.
 	ErrNewerFormat = errors.New("in a newer format")
+	// ErrNoKeyframe means that the recorder began a keyframe, and did not complete it.
+	ErrNoKeyframe = parts.ErrNoKeyframe
 )
 
 // explain names the part of a recording that err is about, and the remedy.

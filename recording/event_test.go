@@ -67,11 +67,13 @@ func anyEffect(args []uint64) *rapid.Generator[Effect] {
 			Size:   drawIf(t, has(hasSize), number),
 			Offset: drawIf(t, has(hasOffset), number),
 			Value:  drawIf(t, has(hasValue), number),
-			Source: Source{Kind: SourceKind(drawIf(t, has(hasSource), rapid.ByteMax(byte(Shared))))},
+			Source: Source{Kind: SourceKind(drawIf(t, has(hasSource), rapid.ByteMax(byte(Object))))},
 			Data:   drawIf(t, has(hasData), rapid.SliceOf(rapid.Byte())),
 		}
-		f.Source.Name = string(drawIf(t, f.Source.Kind == File || f.Source.Kind == Shared, blob(32)))
+		f.Source.Name = string(drawIf(t, f.Source.Kind != Zeros && f.Source.Kind != Pages, blob(32)))
 		switch op {
+		case Keep:
+			f.Source.Kind = Shared
 		case SetRegisters:
 			f.Value %= 1 << NumRegisters
 			f.Data = blob(8*bits.OnesCount64(f.Value)).Draw(t, "registers")

@@ -89,7 +89,7 @@ func goldenLogs() map[string][]Event {
 	write := func(order uint64, text string) Event {
 		return Event{Kind: Call, Order: order, Digest: digest(5, 5), Number: 1, Args: args, Result: 8, Duration: 300, Effects: []Effect{
 			{Op: Saw, Addr: goldenData, Data: []byte(text)},
-			{Op: Sent, Addr: goldenData, Size: 8, Value: uint64(crc([]byte(text)))},
+			{Op: Sent, Addr: goldenData, Size: 8, Offset: 1, Value: uint64(crc([]byte(text)))},
 			{Op: Print, Addr: goldenData, Size: 8, Value: 1},
 		}}
 	}
@@ -162,17 +162,15 @@ func must(t testing.TB, err error) {
 func createGolden(t *testing.T, dir string) {
 	w, err := Create(dir, goldenManifest)
 	must(t, err)
-	must(t, w.AddFile(goldenFile.Name, func(w io.Writer) error { return frames.Pack(w, goldenProgram) }))
-	_, err = w.AddPage(&goldenPage)
+	must(t, w.AddFile(goldenFile.Name, false, func(w io.Writer) error { return frames.Pack(w, goldenProgram) }))
+	root := w.AppendLog(RootLog)
+	_, err = root.AddData(goldenPage[:])
 	must(t, err)
+	logs := map[string]*LogWriter{"logs/1": root, "logs/2": w.AppendLog(2), "keyframes/3": root.CreateKeyframe(goldenKeyframe)}
 	for path, events := range goldenLogs() {
-		log, err := w.appendTo(filepath.Join(dir, path))
-		must(t, err)
+		log := logs[path]
 		for i := range events {
 			must(t, log.Append(&events[i]))
-			if events[i].Kind == Keyframe {
-				must(t, log.Flush())
-			}
 		}
 		must(t, log.Close())
 	}
@@ -220,8 +218,8 @@ func checkGolden(dir string) error {
 	return nil
 }
 
-// parts returns the files of a recording, by their paths in it.
-func parts(t *testing.T, dir string) map[string][]byte {
+// filesOf returns the files of a recording, by their paths in it.
+func filesOf(t *testing.T, dir string) map[string][]byte {
 	files := map[string][]byte{}
 	must(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
@@ -243,7 +241,7 @@ func TestGoldenIsWhatIsWritten(t *testing.T) {
 	createGolden(t, dir)
 	must(t, checkGolden(dir))
 	unpacked := func(dir string) map[string][]byte {
-		files := parts(t, dir)
+		files := filesOf(t, dir)
 		for path, stored := range files {
 			if path != manifestName {
 				var content bytes.Buffer

@@ -25,7 +25,7 @@ func copyGolden(t *testing.T) string {
 }
 
 func TestEveryTruncationAndFlip(t *testing.T) {
-	for name, whole := range parts(t, goldenDir) {
+	for name, whole := range filesOf(t, goldenDir) {
 		t.Run(name, func(t *testing.T) {
 			dir := copyGolden(t)
 			path := filepath.Join(dir, name)
@@ -36,11 +36,6 @@ func TestEveryTruncationAndFlip(t *testing.T) {
 				_, err := f.WriteAt(content, 0)
 				must(t, errors.Join(err, f.Truncate(int64(len(content)))))
 				err = checkGolden(dir)
-				// Pages are read by offset, so nothing reads the empty frame that ends them.
-				const emptyFrame = 24
-				if err == nil && name == pagesName && at >= len(whole)-emptyFrame {
-					return
-				}
 				if !isDamage(err) || !strings.Contains(err.Error(), path) {
 					t.Fatalf("%s at byte %d: %v", damage, at, err)
 				}
@@ -58,7 +53,7 @@ func TestEveryTruncationAndFlip(t *testing.T) {
 }
 
 func TestMissingParts(t *testing.T) {
-	for name := range parts(t, goldenDir) {
+	for name := range filesOf(t, goldenDir) {
 		dir := copyGolden(t)
 		path := filepath.Join(dir, name)
 		must(t, os.Remove(path))
@@ -97,7 +92,7 @@ func TestWrongContent(t *testing.T) {
 		{"logs/1", encodeEvents([]Event{other}), "no last event"},
 		{"logs/1", encodeEvents([]Event{end, other}), "goes on after"},
 		{"logs/1", []byte{kindMask, 0}, "unknown event"},
-		{filePath("", goldenFile.Name), []byte("another program"), "does not match its name"},
+		{filePath(goldenFile.Name), []byte("another program"), "does not match its name"},
 	} {
 		dir := copyGolden(t)
 		var stored bytes.Buffer

@@ -1,151 +1,105 @@
 package recording
 
 import (
-	"errors"
-	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"time"
+	"maps"
+	"math/rand/v2"
+	"slices"
 
-	"github.com/reprise-faas/reprise/internal/frames"
+	"github.com/reprise-faas/reprise/internal/parts"
 )
 
-// logFrameSize is the size at which a log's events are stored without being asked.
-const logFrameSize = 256 << 10
+// segmentSize is the size at which events are stored without being asked.
+const segmentSize = 512 << 10
 
-// A Writer adds to a recording. AddFile may run beside any other call; nothing else may.
+// A Writer adds to a recording. AddFile and HasFile may run beside any other call; nothing else may.
 //
-// After an error from a Writer or from one of its logs, what was not yet stored is lost. Drop all
-// of them, and Reopen the recording to go on from what was.
+// After an error from a Writer or from one of its logs, what was not yet committed may be lost.
+// Drop it, and open the recording again to go on from what was stored.
 type Writer struct {
-	dir   string
-	pages pagePool
+	sink     parts.Sink
+	progress parts.Progress
+
+	nextPack    uint64
+	seed        uint64 // secret, so that a guest cannot prepare two pages with one hash
+	knownPieces int    // in all pools
+	spare       []byte // for the next pack
 }
 
-// Create starts a recording in a folder that is empty or does not exist yet. Recordings hold
-// secrets, so a folder that it makes is closed to other users.
-func Create(dir string, m Manifest) (*Writer, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	if entries, err := os.ReadDir(dir); err != nil {
-		return nil, err
-	} else if len(entries) > 0 {
-		return nil, fmt.Errorf("%s is not empty: name a new folder, or remove that one", dir)
-	}
-	text, err := encodeManifest(m)
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range []string{logsName, keyframesName, filesName} {
-		if err := os.Mkdir(filepath.Join(dir, name), 0o777); err != nil {
-			return nil, err
-		}
-	}
-	if err := os.WriteFile(filepath.Join(dir, manifestName), text, 0o666); err != nil {
-		return nil, err
-	}
-	return Reopen(dir), nil
+// NewWriter returns a Writer that goes on from what a sink holds. It is for Reprise's own stores.
+func NewWriter(sink parts.Sink) *Writer {
+	progress := sink.Progress()
+	return &Writer{sink: sink, progress: progress, nextPack: progress.NextPack, seed: rand.Uint64()}
 }
 
-// Reopen returns a Writer of a recording that Create has started.
-func Reopen(dir string) *Writer {
-	return &Writer{dir: dir, pages: pagePool{path: filepath.Join(dir, pagesName)}}
-}
-
-// openStream opens a stream to be continued, or creates it.
-func openStream(path string, visit func(payload []byte) error) (*os.File, *frames.Writer, error) {
-	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o666)
-	if err != nil {
-		return nil, nil, err
-	}
-	stream, err := frames.Resume(f, visit)
-	if err != nil {
-		return nil, nil, errors.Join(err, f.Close())
-	}
-	return f, stream, nil
+func (w *Writer) takeBuffer() []byte {
+	buffer := w.spare[:0]
+	w.spare = nil
+	return buffer
 }
 
 // AddFile stores the File source with the given name, unless it is there. pack writes its content
-// as a stream of frames.
-func (w *Writer) AddFile(name string, pack func(io.Writer) error) error {
-	path := filePath(w.dir, name)
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	f, err := os.OpenFile(path+".part", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(pack(f), f.Close()); err != nil {
-		return errors.Join(err, os.Remove(f.Name()))
-	}
-	return os.Rename(f.Name(), path)
+// as a stream of frames. A common file, such as a library, may be kept once for several recordings.
+func (w *Writer) AddFile(name string, common bool, pack func(io.Writer) error) error {
+	return w.sink.AddFile(name, common, pack)
 }
 
-// AddPage returns the offset in the Pages source of a page with this content, which is stored
-// unless it is known already.
-func (w *Writer) AddPage(page *[PageSize]byte) (offset uint64, err error) { return w.pages.add(page) }
+// HasFile reports whether the File source with the given name is stored.
+func (w *Writer) HasFile(name string) bool { return w.sink.HasFile(name) }
+
+// OpenLogs lists the logs that an earlier Writer began, and did not end.
+func (w *Writer) OpenLogs() []uint32 {
+	ids := slices.Sorted(maps.Keys(w.progress.Logs))
+	return slices.DeleteFunc(ids, func(id uint32) bool { return w.progress.Logs[id].Ended })
+}
+
+// Commit makes what the logs have flushed part of the recording.
+func (w *Writer) Commit() error { return w.sink.Commit() }
 
 // Close completes the recording. Its logs must be closed first.
-func (w *Writer) Close() error { return w.pages.close() }
+func (w *Writer) Close() error { return w.sink.Close() }
 
-// Drop releases the Writer without storing anything more.
-func (w *Writer) Drop() {
-	if w.pages.file != nil {
-		_ = w.pages.file.Close()
-	}
-}
+// Drop releases the Writer and its logs without storing anything more.
+func (w *Writer) Drop() { w.sink.Drop() }
 
-// Remove deletes a recording in which nothing ran, and leaves its folder empty.
-func (w *Writer) Remove() (err error) {
-	w.Drop()
-	for _, name := range []string{manifestName, logsName, keyframesName, filesName, pagesName} {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(w.dir, name)))
-	}
-	return err
-}
-
-// A LogWriter appends events to one log.
+// A LogWriter appends events to one log, or to a keyframe.
 type LogWriter struct {
-	file   *os.File
-	frames *frames.Writer
-	pages  *pagePool
-	cursor cursor
-	buf    []byte
-	time   time.Duration // of the last event
-	ended  bool
+	pool       *pool
+	generation uint32 // the pool's when a keyframe began
+	ended      bool
+
+	segment parts.Segment // describes buf
+	cursor  cursor
+	buf     []byte
 }
 
-// AppendLog opens a log at its end, or creates it.
-func (w *Writer) AppendLog(id uint32) (*LogWriter, error) {
-	return w.appendTo(logPath(w.dir, logsName, id))
-}
-
-// CreateKeyframe starts the log that a Keyframe event will name.
-func (w *Writer) CreateKeyframe(id uint32) (*LogWriter, error) {
-	return w.appendTo(logPath(w.dir, keyframesName, id))
-}
-
-func (w *Writer) appendTo(path string) (_ *LogWriter, err error) {
-	l := &LogWriter{pages: &w.pages}
-	var last []byte
-	l.file, l.frames, err = openStream(path, func(payload []byte) error {
-		if len(payload) > 0 {
-			last = append(last[:0], payload...)
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
+// AppendLog opens a log at its end, or creates it. It may be called once for each.
+func (w *Writer) AppendLog(id uint32) *LogWriter {
+	stored := w.progress.Logs[id]
+	return &LogWriter{
+		pool: &pool{writer: w, log: id}, ended: stored.Ended,
+		segment: parts.Segment{Log: id, First: stored.Events + 1, End: stored.Time},
 	}
-	var e Event
-	for d := (decoder{rest: last}); len(d.rest) > 0 && d.event(&e) == nil; {
-		l.time, l.ended = e.Time, e.Kind == End
+}
+
+// CreateKeyframe starts the keyframe that the log's last event names. The log may go on meanwhile.
+// A keyframe that is never closed does not count.
+func (l *LogWriter) CreateKeyframe(id uint32) *LogWriter {
+	return &LogWriter{
+		pool: l.pool, generation: l.pool.generation,
+		segment: parts.Segment{Log: l.segment.Log, Keyframe: id, First: 1},
 	}
-	return l, nil
+}
+
+// AddData returns the offset in the Pages source of these bytes, at most 1 MiB, which are stored
+// unless they are known already. Only this log and its keyframes may refer to them, in their next event.
+func (l *LogWriter) AddData(data []byte) (offset uint64, err error) { return l.pool.add(data) }
+
+// Next returns the number that the next event will have.
+func (l *LogWriter) Next() uint64 { return l.segment.First + l.segment.Count }
+
+var openings = [len(kinds)]parts.Opening{
+	Start: parts.AtStart, Forked: parts.AtFork, Keyframe: parts.AtKeyframe, Gap: parts.AtGap,
 }
 
 // Append adds an event, which must be valid and within the limits. If it is earlier than the last,
@@ -154,42 +108,72 @@ func (l *LogWriter) Append(e *Event) error {
 	if l.ended {
 		return nil
 	}
-	e.Time = max(e.Time, l.time)
-	l.time, l.ended = e.Time, e.Kind == End
-	l.buf = l.cursor.appendEvent(l.buf, e)
-	if len(l.buf) < logFrameSize {
-		return nil
+	if openings[e.Kind] != parts.Continues || len(l.buf) >= segmentSize {
+		if err := l.Flush(); err != nil {
+			return err
+		}
 	}
-	return l.Flush()
+	e.Time, l.ended = max(e.Time, l.segment.End), e.Kind == End
+	l.describe(e)
+	l.buf = l.cursor.appendEvent(l.buf, e)
+	return nil
 }
 
-// Flush stores the events so far, after the pages that they refer to.
+func (l *LogWriter) describe(e *Event) {
+	s := &l.segment
+	if s.Count == 0 {
+		s.Start, s.Opening = e.Time, openings[e.Kind]
+	}
+	switch {
+	case e.Kind == Keyframe:
+		s.Names = e.Number
+		l.pool.generation++
+	case e.Kind == Child && e.Number != 0:
+		s.Children = append(s.Children, parts.Child{Log: e.Number, Event: l.Next()})
+	}
+	for i := range e.Effects {
+		switch f := &e.Effects[i]; f.Source.Kind {
+		case Pages:
+			s.Packs = appendNew(s.Packs, f.Offset>>parts.PackBits)
+		case File:
+			s.Files = appendNew(s.Files, f.Source.Name)
+		}
+	}
+	s.Count, s.End = s.Count+1, e.Time
+}
+
+// appendNew skips only the commonest duplicates. The others go when the segment is stored.
+func appendNew[T comparable](list []T, v T) []T {
+	if len(list) > 0 && list[len(list)-1] == v {
+		return list
+	}
+	return append(list, v)
+}
+
+// Flush stores the events so far, after the pack that they refer to.
 func (l *LogWriter) Flush() error {
-	if len(l.buf) == 0 {
+	if l.segment.Count == 0 {
 		return nil
 	}
-	return l.store(l.frames.Write)
+	if err := l.pool.store(); err != nil {
+		return err
+	}
+	s := &l.segment
+	slices.Sort(s.Packs)
+	slices.Sort(s.Files)
+	s.Packs, s.Files, s.Last = slices.Compact(s.Packs), slices.Compact(s.Files), l.ended
+	err := l.pool.writer.sink.AddSegment(s, l.buf)
+	*s = parts.Segment{Log: s.Log, Keyframe: s.Keyframe, First: l.Next(), End: s.End}
+	l.buf, l.cursor = l.buf[:0], cursor{}
+	return err
 }
 
 // Close completes the log, whose last event must be an End.
 func (l *LogWriter) Close() error {
-	return errors.Join(l.store(l.frames.Finish), l.file.Close())
-}
-
-// Drop releases the log without storing anything more.
-func (l *LogWriter) Drop() { _ = l.file.Close() }
-
-// Remove deletes the log, which no event may name.
-func (l *LogWriter) Remove() error {
-	l.Drop()
-	return os.Remove(l.file.Name())
-}
-
-func (l *LogWriter) store(write func([]byte) error) error {
-	if err := l.pages.flush(); err != nil {
-		return err
+	if l.segment.Keyframe == 0 {
+		l.pool.forgetAll()
+	} else {
+		l.pool.forgetBefore(l.generation)
 	}
-	err := write(l.buf)
-	l.buf, l.cursor = l.buf[:0], cursor{}
-	return err
+	return l.Flush()
 }

@@ -3,6 +3,7 @@
 package replay
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -148,7 +149,8 @@ func TestGuestThatPassesTheMemoryLimit(t *testing.T) {
 func TestPagesThatUnpackPastTheLimit(t *testing.T) {
 	const size = 4 * memoryLimit
 	s := newScript(t)
-	offset, err := s.AddPage(&[page]byte{1})
+	log := s.AppendLog(recording.RootLog)
+	offset, err := log.AddData(bytes.Repeat([]byte{1}, page))
 	must(t, err)
 	fill := changes(effect{Op: recording.Map, Addr: heapAt, Size: size, Value: readWrite})
 	for at := uint64(0); at < size/2; at += page {
@@ -156,7 +158,7 @@ func TestPagesThatUnpackPastTheLimit(t *testing.T) {
 			Op: recording.Copy, Addr: heapAt + at, Size: page, Offset: offset, Source: recording.Source{Kind: recording.Pages},
 		})
 	}
-	s.log(1, s.boot([]byte{0xeb, 0xfe}, fill, counts('1'))...)
+	s.write(log, s.boot([]byte{0xeb, 0xfe}, fill, counts('1')))
 	wantMemoryLimit(t, s)
 }
 

@@ -3,6 +3,7 @@
 package replay
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -168,7 +169,9 @@ func expectedArrival(e *recording.Event) uint64 {
 
 func (p *process) loadKeyframe(id uint32) error {
 	log, err := p.session.recording.OpenKeyframe(id)
-	if err != nil {
+	if errors.Is(err, recording.ErrNoKeyframe) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	defer log.Close()

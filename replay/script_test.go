@@ -123,7 +123,7 @@ func scriptFor(t *testing.T, m recording.Manifest) *script {
 
 func (s *script) file(content []byte) recording.Source {
 	digest := sha256.Sum256(content)
-	must(s.t, s.AddFile(string(digest[:]), func(w io.Writer) error { return frames.Pack(w, content) }))
+	must(s.t, s.AddFile(string(digest[:]), false, func(w io.Writer) error { return frames.Pack(w, content) }))
 	return recording.Source{Kind: recording.File, Name: string(digest[:])}
 }
 
@@ -137,13 +137,14 @@ func (s *script) boot(code []byte, others ...event) []event {
 	return append([]event{start, threadStart(thread)}, others...)
 }
 
-func (s *script) log(id uint32, events ...event)      { s.write(s.AppendLog, id, events) }
-func (s *script) keyframe(id uint32, events ...event) { s.write(s.CreateKeyframe, id, events) }
+func (s *script) log(id uint32, events ...event) { s.write(s.AppendLog(id), events) }
+
+func (s *script) keyframe(id uint32, events ...event) {
+	s.write(s.AppendLog(recording.RootLog).CreateKeyframe(id), events)
+}
 
 // write gives a thread to the events that lack one, and adds an exit if there is no other end.
-func (s *script) write(open func(uint32) (*recording.LogWriter, error), id uint32, events []event) {
-	log, err := open(id)
-	must(s.t, err)
+func (s *script) write(log *recording.LogWriter, events []event) {
 	for _, e := range append(slices.Clone(events), exit) {
 		if e.Thread == 0 {
 			e.Thread = thread

@@ -69,8 +69,7 @@ func rewriteLog(t *testing.T, dir string, change func(*recording.Effect)) {
 	scratch := filepath.Join(e2etest.Dir(t), "recording")
 	w, err := recording.Create(scratch, r.Manifest)
 	must(t, err)
-	out, err := w.AppendLog(recording.RootLog)
-	must(t, err)
+	out := w.AppendLog(recording.RootLog)
 	for e, err := in.Next(); err != io.EOF; e, err = in.Next() {
 		must(t, err)
 		for i := range e.Effects {
@@ -130,7 +129,7 @@ func TestDamagedRecording(t *testing.T) {
 			})
 		}
 	}
-	for _, kind := range []string{manifestName, "logs", "files", "keyframes", "pages"} {
+	for _, kind := range []string{manifestName, "logs", "files", "keyframes", "packs"} {
 		if !kinds[kind] {
 			t.Errorf("the recording has no %s to damage", kind)
 		}

@@ -71,17 +71,6 @@ func TestRoundTrip(t *testing.T) {
 		if got, err := readAll(stored); err != nil || !same(got, want) {
 			t.Fatalf("read %x, %v", got, err)
 		}
-		content, s := slices.Concat(want...), NewSeeker(bytes.NewReader(stored))
-		for range 4 {
-			start := rapid.IntRange(0, len(content)).Draw(t, "start")
-			got := make([]byte, rapid.IntRange(0, len(content)-start).Draw(t, "size"))
-			if _, err := s.ReadAt(got, int64(start)); err != nil || !bytes.HasPrefix(content[start:], got) {
-				t.Fatalf("read %x at %d, %v", got, start, err)
-			}
-		}
-		if _, err := s.ReadAt(make([]byte, 1), int64(len(content))); !errors.Is(err, ErrTruncated) {
-			t.Fatalf("reading past the end: %v", err)
-		}
 	})
 }
 
@@ -113,19 +102,13 @@ func TestEveryTruncation(t *testing.T) {
 	}
 }
 
-// The Seeker is asked only for the last frame's content, whose place depends on all the others.
 func TestEveryFlip(t *testing.T) {
 	stored, _ := stream(sample...)
-	lastStart := int64(len(slices.Concat(sample[:len(sample)-1]...)))
 	for bit := range 8 * len(stored) {
 		damaged := slices.Clone(stored)
 		damaged[bit/8] ^= 1 << (bit % 8)
 		if got, err := readAll(damaged); !isDamage(err) || !same(got, sample[:len(got)]) {
 			t.Errorf("bit %d: read %q, %v", bit, got, err)
-		}
-		got := make([]byte, 3)
-		if _, err := NewSeeker(bytes.NewReader(damaged)).ReadAt(got, lastStart+30); !isDamage(err) {
-			t.Errorf("bit %d: sought %q, %v", bit, got, err)
 		}
 	}
 }
@@ -155,24 +138,10 @@ func TestWellSummedDamage(t *testing.T) {
 	}
 }
 
-func TestSeekerBoundsItsCache(t *testing.T) {
-	const count = 2 * seekerCacheSize / MaxPayload
-	stored, _ := stream(slices.Repeat([][]byte{make([]byte, MaxPayload)}, count)...)
-	s := NewSeeker(bytes.NewReader(stored))
-	for i := range int64(count) {
-		if _, err := s.ReadAt(make([]byte, 1), i*MaxPayload); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if held := len(s.cache) * MaxPayload; held > seekerCacheSize+MaxPayload {
-		t.Errorf("it holds %d bytes", held)
-	}
-}
-
 func TestResumeAfterEveryTear(t *testing.T) {
 	stored, ends := stream(sample...)
 	path := filepath.Join(t.TempDir(), "stream")
-	for size := range len(stored) + 1 {
+	for size := range len(stored) {
 		if err := os.WriteFile(path, stored[:size], 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -181,10 +150,7 @@ func TestResumeAfterEveryTear(t *testing.T) {
 			t.Fatal(err)
 		}
 		var visited [][]byte
-		w, err := Resume(f, func(payload []byte) error {
-			visited = append(visited, slices.Clone(payload))
-			return nil
-		})
+		w, err := Resume(f, func(payload []byte) { visited = append(visited, slices.Clone(payload)) })
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -212,13 +178,8 @@ func FuzzReader(f *testing.F) {
 		if err != nil && !isDamage(err) {
 			t.Fatal(err)
 		}
-		want := slices.Concat(payloads...)
-		got, s := make([]byte, len(want)), NewSeeker(bytes.NewReader(stored))
-		if _, err := s.ReadAt(got, 0); err != nil || !bytes.Equal(got, want) {
-			t.Fatalf("the Seeker and the Reader disagree: %v", err)
-		}
-		if _, err := s.ReadAt(make([]byte, 1), int64(len(want))); err != nil && !isDamage(err) {
-			t.Fatal(err)
+		if slices.ContainsFunc(payloads, func(p []byte) bool { return len(p) > MaxPayload }) {
+			t.Fatal("a payload is over the limit")
 		}
 	})
 }

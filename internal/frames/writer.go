@@ -66,33 +66,28 @@ func Pack(w io.Writer, content []byte) error {
 }
 
 // Resume returns a Writer that goes on after the whole frames of the stream in f, each of which it
-// passes to visit. A frame that was written in part is cut off, and so is a last frame's mark.
-func Resume(f *os.File, visit func(payload []byte) error) (*Writer, error) {
+// passes to visit. A frame that was written in part is cut off. A whole stream gives no Writer.
+func Resume(f *os.File, visit func(payload []byte)) (*Writer, error) {
 	r, w := NewReader(f), NewWriter(f)
 	var whole int64
-	var last []byte
-	for !r.done {
+	for {
 		payload, err := r.Next()
 		if errors.Is(err, ErrTruncated) || errors.Is(err, ErrCorrupt) {
 			break
 		} else if err != nil {
 			return nil, err
 		}
-		if err := visit(payload); err != nil {
-			return nil, err
+		if visit(payload); r.done {
+			return nil, nil
 		}
-		if r.done {
-			last = payload
-		} else {
-			whole += int64(headerSize + len(r.stored))
-			w.index++
-		}
+		whole += int64(headerSize + len(r.stored))
+		w.index++
 	}
 	if err := f.Truncate(whole); err != nil {
 		return nil, err
 	}
-	if _, err := f.Seek(whole, io.SeekStart); err != nil || len(last) == 0 {
-		return w, err
+	if _, err := f.Seek(whole, io.SeekStart); err != nil {
+		return nil, err
 	}
-	return w, w.Write(last)
+	return w, nil
 }

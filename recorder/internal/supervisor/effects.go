@@ -144,7 +144,7 @@ func (s *scribe) pages(address uint64, data []byte) error {
 		return errDamaged
 	}
 	for ; len(data) > 0 && s.store != nil; data, address = data[recording.PageSize:], address+recording.PageSize {
-		offset, err := s.store.AddPage((*[recording.PageSize]byte)(data))
+		offset, err := s.log.AddData(data[:recording.PageSize])
 		s.check(err)
 		if n := len(s.event.Effects); s.event.Kind != 0 && n > 0 {
 			last := &s.event.Effects[n-1]

@@ -193,7 +193,7 @@ func (fs *files) prepare(digest filecache.Digest, content []byte, cacheable bool
 			return plan, stub.GapNone
 		}
 	}
-	if fs.store.AddFile(string(digest[:]), pack) != nil {
+	if fs.store.AddFile(string(digest[:]), false, pack) != nil {
 		return nil, stub.GapNoAnswer
 	}
 	return plan, stub.GapNone
@@ -213,7 +213,7 @@ func (fs *files) copyLater(digest filecache.Digest, packed *os.File) {
 }
 
 func (fs *files) copy(digest filecache.Digest, packed *os.File) error {
-	err := fs.store.AddFile(string(digest[:]), func(w io.Writer) error {
+	err := fs.store.AddFile(string(digest[:]), true, func(w io.Writer) error {
 		_, err := packed.Seek(0, io.SeekStart)
 		if err == nil {
 			_, err = io.Copy(w, packed)

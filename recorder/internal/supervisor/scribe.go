@@ -26,7 +26,6 @@ type scribe struct {
 	store    *recording.Writer    // nil during an outage, like log
 	log      *recording.LogWriter //
 	keyframe *recording.LogWriter // gets the events while one is written
-	pending  uint32               // its number
 	framing  bool                 // the stub is writing one, whether or not it is being stored
 	inGap    bool
 	err      error // the first from the store, which begins an outage
@@ -127,9 +126,6 @@ func (s *scribe) check(err error) {
 // drop lets go of the store, as in an outage.
 func (s *scribe) drop() {
 	s.abandonKeyframe()
-	if s.log != nil {
-		s.log.Drop()
-	}
 	s.store, s.log, s.inGap = nil, nil, false
 }
 
@@ -243,9 +239,10 @@ func (s *scribe) beginKeyframe(id uint32) {
 	s.end()
 	s.abandonKeyframe()
 	if s.store != nil {
-		keyframe, err := s.store.CreateKeyframe(id)
-		s.keyframe, s.pending = keyframe, id
-		s.check(err)
+		s.write(recording.Event{Kind: recording.Keyframe, Time: s.clock.now(), Number: id})
+	}
+	if s.store != nil {
+		s.keyframe = s.log.CreateKeyframe(id)
 	}
 }
 
@@ -259,16 +256,10 @@ func (s *scribe) endKeyframe(at time.Duration) {
 	if keyframe := s.keyframe; keyframe != nil {
 		s.keyframe, s.inGap = nil, false
 		s.check(keyframe.Close())
-		s.write(recording.Event{Kind: recording.Keyframe, Time: at, Number: s.pending})
 	}
 }
 
-func (s *scribe) abandonKeyframe() {
-	if s.keyframe != nil {
-		_ = s.keyframe.Remove() // no event names it, so it does no harm if it stays
-		s.keyframe = nil
-	}
-}
+func (s *scribe) abandonKeyframe() { s.keyframe = nil }
 
 // finish ends the log. A write that was under way when the process was killed has nearly always
 // happened: whoever reads it often kills the writer before that runs again.

@@ -53,8 +53,7 @@ func newBench(t *testing.T, data []byte, position uint64) *bench {
 	b := &bench{t: t, dir: t.TempDir()}
 	store, err := recording.Create(b.dir, recording.Manifest{})
 	b.must(err)
-	log, err := store.AppendLog(recording.RootLog)
-	b.must(err)
+	log := store.AppendLog(recording.RootLog)
 	b.process = &process{
 		ring: &ring{header: &stub.Ring{Head: position}, data: data, tail: position},
 		scribe: scribe{

@@ -69,19 +69,20 @@ type Supervisor struct {
 }
 
 // New returns the supervisor of a command that is about to start.
-func New(tree *Tree, config Config) *Supervisor {
+func New(tree *Tree, config Config, store *recording.Writer) *Supervisor {
 	return &Supervisor{
 		tree:   tree,
 		config: config,
 		clock:  newClock(config.Started),
-		files:  newFiles(tree, filecache.New(config.CacheDir), recording.Reopen(config.Dir)),
-		store:  recording.Reopen(config.Dir),
+		files:  newFiles(tree, filecache.New(config.CacheDir), store),
+		store:  store,
 	}
 }
 
 // NewHeir returns a supervisor that takes over from one that has died.
 func NewHeir(tree *Tree, config Config) *Supervisor {
-	s := New(tree, config)
+	store, _ := recording.Reopen(config.Dir)
+	s := New(tree, config, store)
 	s.isHeir, s.store, s.outage = true, nil, errors.New("the supervisor died")
 	return s
 }
@@ -172,9 +173,7 @@ func (s *Supervisor) openLog(p *process) {
 	if s.store == nil {
 		return
 	}
-	log, err := s.store.AppendLog(p.id)
-	p.scribe.store, p.scribe.log, p.scribe.err = s.store, log, nil
-	s.checkStore(err)
+	p.scribe.store, p.scribe.log, p.scribe.err = s.store, s.store.AppendLog(p.id), nil
 }
 
 func (s *Supervisor) nextKeyframe() time.Duration {
@@ -281,7 +280,10 @@ func (s *Supervisor) checkStore(err error) {
 // endOutage tries the store again.
 func (s *Supervisor) endOutage() {
 	reason := s.outage.Error()
-	s.store = recording.Reopen(s.config.Dir)
+	var err error
+	if s.store, err = recording.Reopen(s.config.Dir); err != nil {
+		return
+	}
 	s.checkStore(s.files.retry())
 	for len(s.unended) > 0 && s.store != nil {
 		p := &process{id: s.unended[0], scribe: scribe{clock: s.clock, onGap: s.noteGap}}
