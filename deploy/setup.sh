@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Installs what a make target needs and the machine lacks; does nothing when all is there.
 #
-# Go, the demo's Python, golangci-lint and the long tests' newer interpreters go into .tools/ and
-# need no root. The rest are Debian packages, installed as root or through sudo.
+# Go, the demo's Python, golangci-lint, npm packages and the long tests' newer interpreters go into
+# .tools/ and need no root. The rest are Debian packages, installed as root or through sudo.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -13,6 +13,7 @@ go_minimum=$(sed -n 's/^go \([0-9]*\.[0-9]*\).*/\1/p' go.mod)
 go_toolchain=go1.27.3 # what an older Go is asked to fetch
 python_minimum=3.9
 golangci_version=2.15.0
+aws_sdk_version=3.1178.0 # for JavaScript
 
 say() { echo "setup: $*" >&2; }
 die() { say "$@" && exit 1; }
@@ -100,6 +101,7 @@ need_python() {
 installed() {
     case $1 in
     nodejs) have node ;; # often installed by other means
+    npm) have npm ;;
     *) [[ $(dpkg-query --show --showformat '${db:Status-Status}\n' "$1" 2>&1) =~ ^installed ]] ;;
     esac
 }
@@ -131,6 +133,18 @@ need_golangci_lint() {
         go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_version"
 }
 
+# need_aws_sdk provides .tools/aws-sdk/node_modules, which the tests name in NODE_PATH.
+need_aws_sdk() {
+    local root=$tools/aws-sdk
+    [[ -e $root/$aws_sdk_version ]] && return
+    need_packages npm
+    say "installing the AWS SDK for JavaScript into .tools/aws-sdk"
+    rm -rf "$root" && mkdir -p "$root"
+    npm install --prefix "$root" --loglevel error --no-save --no-audit --no-fund --ignore-scripts \
+        @aws-sdk/{client-s3,lib-storage,s3-request-presigner}@"$aws_sdk_version" >&2
+    touch "$root/$aws_sdk_version"
+}
+
 # need_interpreter NAME PROGRAM SPEC provides .tools/NAME/bin/PROGRAM. It stays off PATH, so that
 # the other tests keep the system's version.
 need_interpreter() {
@@ -147,7 +161,7 @@ need_newer_interpreters() {
 
 c_compiler=(gcc binutils libc6-dev linux-libc-dev)
 guests=(musl-tools python3 nodejs strace)
-test_subjects=(g++ python3-numpy libjpeg62-turbo libssl3)
+test_subjects=(g++ python3-boto3 python3-numpy libjpeg62-turbo libssl3)
 # Debian's alternatives make OpenBLAS the BLAS of every program on the machine, numpy included.
 long_test_subjects=(iproute2 libpython3.11-testsuite gunicorn python3-waitress uvicorn python3-flask
     python3-pil libopenblas0-pthread node-express)
@@ -157,7 +171,7 @@ build) ;;
 demo) need_python ;;
 generate) need_packages "${c_compiler[@]}" ;;
 fmt) need_packages git clang-format ;;
-bench) need_packages "${c_compiler[@]}" "${guests[@]}" ;;
+bench) need_packages "${c_compiler[@]}" "${guests[@]}" python3-boto3 ;;
 test) need_packages "${c_compiler[@]}" "${guests[@]}" "${test_subjects[@]}" ;;
 test-long)
     need_packages "${c_compiler[@]}" "${guests[@]}" "${test_subjects[@]}" "${long_test_subjects[@]}"
@@ -167,4 +181,5 @@ lint) need_packages "${c_compiler[@]}" g++ git clang-format flake8 mypy shellche
 *) die "usage: $0 build|demo|test|test-long|lint|bench|generate|fmt" ;;
 esac
 need_go
+[[ $1 != test* && $1 != bench ]] || need_aws_sdk
 [[ $1 != lint ]] || need_golangci_lint
