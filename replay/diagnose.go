@@ -29,9 +29,9 @@ const (
 // argumentRegisters are rdi, rsi, rdx, r10, r8 and r9.
 var argumentRegisters = [...]int{7, 6, 2, 10, 8, 9}
 
-// diagnose reads a log again, up to the event at which its replay failed.
-func diagnose(r *recording.Recording, id uint32, f *executor.Failure) error {
-	log, err := r.OpenLog(id)
+// diagnose reads the log again, up to the event at which its replay failed.
+func (p *process) diagnose(f *executor.Failure) error {
+	log, err := p.session.recording.OpenLogAt(p.id, p.first)
 	if err != nil {
 		return err
 	}
@@ -40,7 +40,7 @@ func diagnose(r *recording.Recording, id uint32, f *executor.Failure) error {
 	code := location{addr: f.Registers[recording.RIP]}
 	var narrator show.Narrator
 	var told show.Line
-	for range max(f.Event, 1) {
+	for e == nil || log.Number() < f.Event {
 		if e, err = log.Next(); err != nil {
 			return fmt.Errorf("%w: %w", f, err)
 		}
@@ -48,7 +48,7 @@ func diagnose(r *recording.Recording, id uint32, f *executor.Failure) error {
 		told = narrator.Tell(e)
 	}
 
-	d := &Divergence{Log: id, Event: f.Event, Thread: e.Thread, Time: e.Time, Expected: told.Text, Cause: causeInput}
+	d := &Divergence{Log: p.id, Event: f.Event, Thread: e.Thread, Time: e.Time, Expected: told.Text, Cause: causeInput}
 	if d.Expected == "" {
 		d.Expected = e.Kind.String()
 	}

@@ -101,6 +101,8 @@ func (g *guest) applyEffect(thread uint32, f *recording.Effect) error {
 		g.Write(f.Addr, f.Data)
 	case recording.Copy:
 		return g.copy(f)
+	case recording.Keep:
+		return g.keep(f)
 	case recording.SetRegisters, recording.SetVectors:
 		return g.setState(thread, f)
 	case recording.Map:
@@ -161,39 +163,64 @@ func (g *guest) setState(thread uint32, f *recording.Effect) error {
 
 func (g *guest) copy(f *recording.Effect) error {
 	switch f.Source.Kind {
-	case recording.Pages:
-		return g.session.sources.eachPiece(f.Offset, f.Size, func(done uint64, piece []byte) error {
+	case recording.Pages, recording.Object:
+		return g.session.sources.eachPiece(f, func(done uint64, piece []byte) error {
 			g.Write(f.Addr+done, piece)
 			return g.Err()
 		})
 	case recording.File:
 		base, err := g.session.sources.file(f.Source.Name)
 		if err == nil {
-			g.Copy(f.Addr, f.Size, base+f.Offset)
+			g.Copy(f.Addr, f.Size, executor.Files, base+f.Offset)
+		}
+		return err
+	case recording.Shared:
+		offset, err := g.sharedOffset(f)
+		if err == nil {
+			g.Copy(f.Addr, f.Size, executor.Shared, offset)
 		}
 		return err
 	}
 	return fmt.Errorf("the recording is %w: it copies from a source that holds nothing", recording.ErrCorrupt)
 }
 
+func (g *guest) keep(f *recording.Effect) error {
+	offset, err := g.sharedOffset(f)
+	if err == nil {
+		g.Keep(f.Addr, f.Size, offset)
+	}
+	return err
+}
+
+// sharedOffset places an effect's range of a Shared source, which begins with its first use.
+func (g *guest) sharedOffset(f *recording.Effect) (_ uint64, err error) {
+	if len(f.Source.Name) > maxSharedName {
+		return 0, fmt.Errorf("the recording is %w: it names shared memory with %d bytes", recording.ErrCorrupt, len(f.Source.Name))
+	}
+	if f.Op != recording.Map && (f.Offset > stride || f.Size > stride-f.Offset) {
+		return 0, fmt.Errorf("the program used a file beyond the %d GiB that a replay can hold", stride>>30)
+	}
+	base, ok := g.shared[f.Source.Name]
+	if !ok {
+		if base, err = g.session.sources.newShared(); err != nil {
+			return 0, err
+		}
+		g.shared[f.Source.Name] = base
+	}
+	return base + f.Offset, nil
+}
+
 func (g *guest) mapSource(f *recording.Effect) (err error) {
-	backing, base := executor.Anonymous, uint64(0)
+	backing, offset := executor.Anonymous, uint64(0)
 	switch f.Source.Kind {
 	case recording.Zeros:
 		g.Map(f.Addr, f.Size, f.Value, backing, 0)
 		return nil
 	case recording.File:
-		backing = executor.Files
-		base, err = g.session.sources.file(f.Source.Name)
+		offset, err = g.session.sources.file(f.Source.Name)
+		backing, offset = executor.Files, offset+f.Offset
 	case recording.Shared:
-		if len(f.Source.Name) > maxSharedName {
-			return fmt.Errorf("the recording is %w: it names shared memory with %d bytes", recording.ErrCorrupt, len(f.Source.Name))
-		}
-		var ok bool
-		if base, ok = g.shared[f.Source.Name]; !ok {
-			base, err = g.session.sources.newShared()
-			g.shared[f.Source.Name] = base
-		}
+		offset, err = g.sharedOffset(f)
 		if backing = executor.Shared; f.Value&recording.PrivateView != 0 {
 			backing = executor.SharedPrivately
 		}
@@ -201,7 +228,7 @@ func (g *guest) mapSource(f *recording.Effect) (err error) {
 		err = fmt.Errorf("the recording is %w: it maps a source that cannot be mapped", recording.ErrCorrupt)
 	}
 	if err == nil {
-		g.Map(f.Addr, f.Size, f.Value, backing, base+f.Offset)
+		g.Map(f.Addr, f.Size, f.Value, backing, offset)
 	}
 	return err
 }

@@ -208,7 +208,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 func TestDamagedGolden(t *testing.T) {
 	files, err := filepath.Glob(golden + "/*/*")
 	must(t, err)
-	for _, file := range append(files, golden+"/pages") {
+	for _, file := range files {
 		name, dir := strings.TrimPrefix(file, golden), t.TempDir()
 		must(t, os.CopyFS(dir, os.DirFS(golden)))
 		content, err := os.ReadFile(file)

@@ -3,6 +3,7 @@
 package replay
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -21,7 +22,8 @@ type process struct {
 	log     *recording.LogReader
 	next    *recording.Event // nil after the last
 	index   uint64           // of next, from 1
-	time    time.Duration    // of the event before it
+	first   uint64           // the number at which the log was opened
+	time    time.Duration    // of the event before next
 
 	// guest is nil while the process's state is not known: in a gap, and before Options.From.
 	guest *guest
@@ -48,10 +50,11 @@ func openProcess(s *session, id uint32, parent *process) (_ *process, err error)
 }
 
 func (p *process) advance() (err error) {
-	p.index++
 	if p.next, err = p.log.Next(); err == io.EOF {
 		return nil
 	}
+	p.index = p.log.Number()
+	p.first = cmp.Or(p.first, p.index)
 	return err
 }
 

@@ -9,6 +9,7 @@ package replay
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"strings"
@@ -29,6 +30,15 @@ type Options struct {
 	MaxMemory int64
 	// From skips the beginning. Each process starts at its first keyframe or program after it.
 	From time.Duration
+	// Objects reads what the guest read from buckets. Without it, a recording that refers to an
+	// object does not replay. Give one only for a recording whose origin is trusted.
+	Objects ObjectReader
+}
+
+// An ObjectReader reads a recording's Object sources.
+type ObjectReader interface {
+	// ReadAt fills all of p from the source with the given name.
+	ReadAt(ctx context.Context, name string, p []byte, offset uint64) error
 }
 
 // A Result says how the recorded command ended, and what its replay took.

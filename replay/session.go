@@ -45,7 +45,7 @@ func run(r *recording.Recording, o Options) (Result, error) {
 		return Result{}, err
 	}
 	s := &session{recording: r, options: o, met: map[uint32]bool{}}
-	if s.sources, err = newSources(r, o.MaxMemory); err != nil {
+	if s.sources, err = newSources(r, o); err != nil {
 		return Result{}, err
 	}
 	defer s.sources.close()
@@ -148,7 +148,7 @@ func (p *process) explain(err error) error {
 	var limit *executor.LimitError
 	switch {
 	case errors.As(err, &failure):
-		return diagnose(p.session.recording, p.id, failure)
+		return p.diagnose(failure)
 	case errors.As(err, &limit) && limit.Memory != 0:
 		return fmt.Errorf("%w; raise it with --memory", err)
 	case errors.Is(err, executor.ErrGone) && p.guest != nil:

@@ -3,6 +3,7 @@
 package replay
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -26,6 +27,7 @@ const (
 // sources holds what executors map, in two files that live in memory.
 type sources struct {
 	recording *recording.Recording
+	objects   ObjectReader
 	files     *os.File
 	shared    *os.File
 
@@ -36,8 +38,8 @@ type sources struct {
 	piece       []byte
 }
 
-func newSources(r *recording.Recording, maxMemory int64) (_ *sources, err error) {
-	s := &sources{recording: r, offsets: map[string]uint64{}, room: maxMemory, maxMemory: maxMemory}
+func newSources(r *recording.Recording, o Options) (_ *sources, err error) {
+	s := &sources{recording: r, objects: o.Objects, offsets: map[string]uint64{}, room: o.MaxMemory, maxMemory: o.MaxMemory}
 	if s.files, err = memfile.New("reprise-files", stride*maxSources); err != nil {
 		return nil, err
 	}
@@ -89,14 +91,14 @@ func (s *sources) freeShared(offset uint64) {
 	_ = unix.Fallocate(int(s.shared.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(offset), stride)
 }
 
-// eachPiece reads a range of the Pages source.
-func (s *sources) eachPiece(offset, size uint64, use func(done uint64, piece []byte) error) error {
+// eachPiece reads what a Copy takes from the Pages source, or from an Object.
+func (s *sources) eachPiece(f *recording.Effect, use func(done uint64, piece []byte) error) error {
 	if s.piece == nil {
 		s.piece = make([]byte, pieceSize)
 	}
-	for done := uint64(0); done < size; done += pieceSize {
-		piece := s.piece[:min(size-done, pieceSize)]
-		if err := s.recording.ReadPages(piece, offset+done); err != nil {
+	for done := uint64(0); done < f.Size; done += pieceSize {
+		piece := s.piece[:min(f.Size-done, pieceSize)]
+		if err := s.read(f.Source, piece, f.Offset+done); err != nil {
 			return err
 		}
 		if err := use(done, piece); err != nil {
@@ -104,4 +106,15 @@ func (s *sources) eachPiece(offset, size uint64, use func(done uint64, piece []b
 		}
 	}
 	return nil
+}
+
+func (s *sources) read(source recording.Source, p []byte, offset uint64) error {
+	switch {
+	case source.Kind == recording.Pages:
+		return s.recording.ReadPages(p, offset)
+	case s.objects == nil:
+		return fmt.Errorf("the recording refers to %s, and only one in a store may read objects: "+
+			"make a file that holds them with `reprise export`", quote(source.Name))
+	}
+	return s.objects.ReadAt(context.Background(), source.Name, p, offset)
 }

@@ -31,7 +31,9 @@ const (
 	graceTime = 5 * time.Second
 	// commandTime is allowed for each event's own commands.
 	commandTime = 100 * time.Microsecond
-	mostTime    = 100 * 24 * time.Hour
+	// byteTime is allowed for each byte that a command moves.
+	byteTime = 10 * time.Nanosecond
+	mostTime = 100 * 24 * time.Hour
 )
 
 // SetEvent labels the commands that follow.
@@ -41,6 +43,20 @@ func (e *Executor) SetEvent(index uint64) { e.event = index }
 func (e *Executor) sendRange(c command, data []byte) {
 	e.checkRange(c.Address, max(c.Size, uint64(len(data))))
 	e.send(c, data)
+}
+
+// sendBulk is for a command whose time depends on its size.
+func (e *Executor) sendBulk(c command, data []byte) {
+	if size := max(c.Size, uint64(len(data))); size >= pageSize {
+		e.allow(time.Duration(min(size, uint64(e.sandbox.config.MaxMemory))) * byteTime)
+	}
+	e.sendRange(c, data)
+}
+
+func (e *Executor) allow(cpu time.Duration) {
+	if w := e.sandbox.watcher; time.Duration(w.allowed.Load()) < mostTime {
+		w.allowed.Add(int64(cpu))
+	}
 }
 
 func (e *Executor) checkRange(addr, size uint64) {
@@ -74,9 +90,7 @@ func (e *Executor) SelectThread(slot int) {
 // the given digest, and in a time that is in proportion to what it took when it was recorded.
 func (e *Executor) Run(arrival uint64, digest uint32, took time.Duration) {
 	allowed := slowdown * min(took, mostTime/slowdown)
-	if w := e.sandbox.watcher; time.Duration(w.allowed.Load()) < mostTime {
-		w.allowed.Add(int64(allowed + commandTime))
-	}
+	e.allow(allowed + commandTime)
 	e.send(command{Operation: opRun, Value: arrival, Offset: uint64(digest), Size: uint64((allowed + graceTime) / time.Second)}, nil)
 }
 
@@ -103,17 +117,20 @@ func (e *Executor) SetVectors(area *[cpu.XSaveSize]byte) {
 // Write changes writable memory.
 func (e *Executor) Write(addr uint64, data []byte) {
 	for piece := range slices.Chunk(data, maxData) {
-		e.sendRange(command{Operation: opWrite, Address: addr}, piece)
+		e.sendBulk(command{Operation: opWrite, Address: addr}, piece)
 		addr += uint64(len(piece))
-	}
-	if len(data) >= pageSize {
-		e.sandbox.watcher.allowed.Add(int64(len(data)) * 10) // nanoseconds
 	}
 }
 
-// Copy fills writable memory from Files.
-func (e *Executor) Copy(addr, size, offset uint64) {
-	e.sendRange(command{Operation: opCopy, Address: addr, Size: size, Offset: offset}, nil)
+// Copy fills writable memory from Files or Shared.
+func (e *Executor) Copy(addr, size uint64, from Backing, offset uint64) {
+	fd := uint64(from&^writesThrough - 1)
+	e.sendBulk(command{Operation: opCopy, Address: addr, Size: size, Offset: offset, Value: fd}, nil)
+}
+
+// Keep writes readable memory to Shared.
+func (e *Executor) Keep(addr, size, offset uint64) {
+	e.sendBulk(command{Operation: opKeep, Address: addr, Size: size, Offset: offset}, nil)
 }
 
 // Map replaces what is mapped in a range.
@@ -145,12 +162,12 @@ func (e *Executor) Discard(addr, size uint64) {
 
 // Check compares the CRC-32C of a range.
 func (e *Executor) Check(addr, size, digest uint64) {
-	e.sendRange(command{Operation: opCheck, Address: addr, Size: size, Value: digest}, nil)
+	e.sendBulk(command{Operation: opCheck, Address: addr, Size: size, Value: digest}, nil)
 }
 
 // Print copies a range to stream 1 or 2.
 func (e *Executor) Print(stream, addr, size uint64) {
-	e.sendRange(command{Operation: opPrint, Address: addr, Size: size, Value: stream}, nil)
+	e.sendBulk(command{Operation: opPrint, Address: addr, Size: size, Value: stream}, nil)
 }
 
 // Echo writes data to a stream, in order with what Print does.

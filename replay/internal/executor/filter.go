@@ -26,6 +26,8 @@ var rules = []rule{
 	{unix.SYS_RECVMSG, map[int]int{0: channelFD}},
 	{unix.SYS_WRITE, map[int]int{0: channelFD}},
 	{unix.SYS_PREAD64, map[int]int{0: filesFD}},
+	{unix.SYS_PREAD64, map[int]int{0: sharedFD}},
+	{unix.SYS_PWRITE64, map[int]int{0: sharedFD}},
 	{unix.SYS_MMAP, map[int]int{3: privateMapping | unix.MAP_ANONYMOUS}},
 	{unix.SYS_MMAP, map[int]int{3: privateMapping, 4: filesFD}},
 	{unix.SYS_MMAP, map[int]int{3: privateMapping, 4: sharedFD}},

@@ -34,6 +34,7 @@ const (
 	opVectors   = C.OP_VECTORS
 	opWrite     = C.OP_WRITE
 	opCopy      = C.OP_COPY
+	opKeep      = C.OP_KEEP
 	opMap       = C.OP_MAP
 	opUnmap     = C.OP_UNMAP
 	opProtect   = C.OP_PROTECT

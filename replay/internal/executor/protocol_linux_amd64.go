@@ -45,16 +45,17 @@ const (
 	opVectors   = 0x7
 	opWrite     = 0x8
 	opCopy      = 0x9
-	opMap       = 0xa
-	opUnmap     = 0xb
-	opProtect   = 0xc
-	opRemap     = 0xd
-	opDiscard   = 0xe
-	opCheck     = 0xf
-	opPrint     = 0x10
-	opEcho      = 0x11
-	opFork      = 0x12
-	opSync      = 0x13
+	opKeep      = 0xa
+	opMap       = 0xb
+	opUnmap     = 0xc
+	opProtect   = 0xd
+	opRemap     = 0xe
+	opDiscard   = 0xf
+	opCheck     = 0x10
+	opPrint     = 0x11
+	opEcho      = 0x12
+	opFork      = 0x13
+	opSync      = 0x14
 )
 
 const (

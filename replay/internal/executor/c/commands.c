@@ -53,9 +53,10 @@ static long map(const struct command *c) {
     return call(mmap, c->address, c->size, (uint32_t)c->value, flags, fd, c->offset);
 }
 
-static long copy(const struct command *c) {
+static long transfer(long read_or_write, int fd, const struct command *c) {
     for (uint64_t done = 0; done < c->size;) {
-        long n = call(pread64, FILES_FD, c->address + done, c->size - done, c->offset + done);
+        long n =
+            kernel(fd, c->address + done, c->size - done, c->offset + done, 0, 0, read_or_write);
         if (n <= 0)
             return n ? n : -EIO;
         done += n;
@@ -109,7 +110,9 @@ static long execute(const struct command *c) {
         // A recorder may log more than was written, and that part may be read-only.
         return attempt(write_memory, c) ? guarded(compare_memory, c) : 0;
     case OP_COPY:
-        return copy(c);
+        return transfer(SYS_pread64, c->value, c);
+    case OP_KEEP:
+        return transfer(SYS_pwrite64, SHARED_FD, c);
     case OP_MAP:
         return map(c);
     case OP_UNMAP:

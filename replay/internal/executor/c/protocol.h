@@ -8,7 +8,7 @@ enum {
     // An executor's descriptors.
     CHANNEL_FD = 0,
     FILES_FD = 1,  // read-only: the recording's files
-    SHARED_FD = 2, // memory that is mapped more than once
+    SHARED_FD = 2, // memory that is mapped more than once, and what guests wrote to files
 
     WRITES_THROUGH = 4, // is added to a mapping's descriptor, to make it shared
 
@@ -28,7 +28,8 @@ enum operation {
     OP_REGISTERS, // value: a mask; data
     OP_VECTORS,   // data: an xsave area
     OP_WRITE,     // address; data
-    OP_COPY,      // address, size; offset in FILES_FD
+    OP_COPY,      // address, size; offset in the descriptor that is value
+    OP_KEEP,      // address, size; offset in SHARED_FD
     OP_MAP,       // address, size, offset; value: protection, and above 32 bits 1 + a descriptor
     OP_UNMAP,
     OP_PROTECT,
