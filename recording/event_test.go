@@ -164,7 +164,7 @@ func TestMalformedEvents(t *testing.T) {
 		{"8d 00 01 03 01 00", "cannot set registers"},
 		{"8d 00 01 03 808040 08 0000000000000000", "cannot set registers"},
 		{"8d 00 01 0c 03 00", "unknown output stream"},
-		{"8d 00 01 02 00 00 00 04 00", "unknown kind of source"},
+		{"8d 00 01 02 00 00 00 05 00", "unknown kind of source"},
 		{"8d 00 01 02 00 00 00 01 01 2e", "digest has 1 bytes"},
 	} {
 		if _, err := decodeEvents(unhex(t, c.payload)); err == nil || !strings.Contains(err.Error(), c.want) {

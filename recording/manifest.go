@@ -18,6 +18,8 @@ type Manifest struct {
 	Name         string    `json:"name,omitempty"`
 	Command      []string  `json:"command"`
 	Started      time.Time `json:"started"`
+	// Secrets are values from the command's environment that reports mask wherever they appear.
+	Secrets []string `json:"secrets,omitempty"`
 }
 
 // storedManifest is the JSON form. Checksum covers the whole text, with its own digits as zeros.
