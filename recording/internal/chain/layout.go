@@ -9,7 +9,7 @@ import (
 	"github.com/google/uuid"
 )
 
-// A Layout gives the keys of a namespace, whose name it is. They are the same in a spool.
+// A Layout gives the keys of a namespace, whose name it is.
 //
 //	NAMESPACE/chains/RECORDING/links/THOUSANDS/SEQUENCE
 //	NAMESPACE/chains/RECORDING/objects/HASH
@@ -46,8 +46,11 @@ func (n Layout) Object(id uuid.UUID, p *Part) string {
 	if p.Object.Common {
 		return n.Copies(p.File) + p.Object.Hash.String()
 	}
-	return n.Objects(id) + p.Object.Hash.String()
+	return n.Spooled(id, p.Object)
 }
+
+// Spooled is the key of an object in a spool, where a common file too waits with its recording.
+func (n Layout) Spooled(id uuid.UUID, o Object) string { return n.Objects(id) + o.Hash.String() }
 
 // Tombstones is the prefix of all tombstones. They lie together so that one listing finds new ones.
 func (n Layout) Tombstones() string { return string(n) + "/tombstones/" }

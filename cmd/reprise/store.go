@@ -1,0 +1,46 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reprise-faas/reprise/recording/store"
+)
+
+// storeFlags are the settings of every command that uses the store.
+type storeFlags struct{ settings store.Config }
+
+// addStoreFlags gives a command, and those below it, the store's settings.
+func addStoreFlags(cmd *cobra.Command) *storeFlags {
+	f, flags := &storeFlags{}, cmd.PersistentFlags()
+	flags.StringVar(&f.settings.Location, "store", "", "a folder, or s3://BUCKET/PREFIX?endpoint=URL&region=R (REPRISE_STORE; default REPRISE_HOME/store)")
+	flags.StringVar(&f.settings.Namespace, "namespace", "", `the part of the store to use (REPRISE_NAMESPACE; default "default")`)
+	flags.StringVar(&f.settings.KeysFile, "keys", "", "the namespace's key `file` (REPRISE_KEYS; default under REPRISE_HOME/keys)")
+	flags.StringVar(&f.settings.KeysCommand, "keys-command", "", "a shell `command` that prints the keys (REPRISE_KEYS_COMMAND)")
+	return f
+}
+
+// config returns the flags' values, and for those not given the variables'.
+func (f *storeFlags) config() (store.Config, error) {
+	c := f.settings
+	c.Home = home()
+	if c.Location == "" {
+		c.Location = os.Getenv("REPRISE_STORE")
+	}
+	if c.Namespace == "" {
+		c.Namespace = os.Getenv("REPRISE_NAMESPACE")
+	}
+	if c.KeysFile == "" && c.KeysCommand == "" {
+		c.KeysFile, c.KeysCommand = os.Getenv("REPRISE_KEYS"), os.Getenv("REPRISE_KEYS_COMMAND")
+	}
+	return c, nil
+}
+
+func (f *storeFlags) open() (*store.Store, error) {
+	c, err := f.config()
+	if err != nil {
+		return nil, err
+	}
+	return store.Open(c)
+}
