@@ -59,7 +59,7 @@ func Open(dir string) (*Recording, error) {
 
 // OpenFS opens the recording at the root of a file system, which messages call name.
 func OpenFS(fsys fs.FS, name string) (*Recording, error) {
-	m := &folder{fsys, name}
+	m := &folder{fsys: fsys, name: name}
 	f, err := m.openRegular(manifestName)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s is not a recording, as it has no %s: name a folder that `reprise record -o` wrote",
@@ -76,13 +76,15 @@ func OpenFS(fsys fs.FS, name string) (*Recording, error) {
 	if err != nil {
 		return nil, m.explain(manifestName, err)
 	}
+	m.firstEvents = manifest.FirstEvents
 	return New(manifest, m), nil
 }
 
 // folder is the medium of a plain recording.
 type folder struct {
-	fsys fs.FS
-	name string
+	fsys        fs.FS
+	name        string
+	firstEvents map[uint32]uint64
 }
 
 func (m *folder) explain(path string, err error) error {
@@ -106,14 +108,14 @@ func (m *folder) Logs() (ids []uint32, err error) {
 }
 
 func (m *folder) OpenLog(id uint32, _ uint64) (parts.Stream, error) {
-	return m.openStream(numbered(logsName, id))
+	return m.openStream(numbered(logsName, id), m.firstEvents[id])
 }
 
 func (m *folder) OpenKeyframe(id uint32) (parts.Stream, error) {
 	if m.isAbandoned(id) {
 		return nil, parts.ErrNoKeyframe
 	}
-	return m.openStream(numbered(keyframesName, id))
+	return m.openStream(numbered(keyframesName, id), 1)
 }
 
 func (m *folder) isAbandoned(keyframe uint32) bool {
@@ -202,19 +204,22 @@ type folderStream struct {
 	fs.File
 	name   string
 	frames *frames.Reader
+	first  uint64 // the number of the next event, or 0 once any has been read
 }
 
-func (m *folder) openStream(path string) (parts.Stream, error) {
+func (m *folder) openStream(path string, first uint64) (parts.Stream, error) {
 	f, err := m.openRegular(path)
 	if err != nil {
 		return nil, m.explain(path, err)
 	}
-	return &folderStream{f, filepath.Join(m.name, path), frames.NewReader(f)}, nil
+	return &folderStream{f, filepath.Join(m.name, path), frames.NewReader(f), first}, nil
 }
 
 func (s *folderStream) Name() string { return s.name }
 
 func (s *folderStream) Next() (uint64, []byte, error) {
 	events, err := s.frames.Next()
-	return 0, events, explain(s.name, err)
+	first := s.first
+	s.first = 0
+	return first, events, explain(s.name, err)
 }

@@ -18,6 +18,8 @@ type Manifest struct {
 	Name         string    `json:"name,omitempty"`
 	Command      []string  `json:"command"`
 	Started      time.Time `json:"started"`
+	// FirstEvents has the number of each log's first event, if that is not 1: in an excerpt.
+	FirstEvents map[uint32]uint64 `json:"firstEvents,omitempty"`
 	// Secrets are values from the command's environment that reports mask wherever they appear.
 	Secrets []string `json:"secrets,omitempty"`
 }

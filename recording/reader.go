@@ -27,17 +27,23 @@ type Recording struct {
 
 	medium   parts.Medium
 	packs    map[uint64][]byte
-	cached   int // bytes of packs
-	buffered int // by all open logs, in bytes
+	coming   map[uint64]func() ([]byte, error) // waits for a pack that is being prefetched
+	cached   int                               // bytes of packs
+	buffered int                               // by all open logs, in bytes
 }
 
 // New returns the recording that a medium holds. It is for Reprise's own stores.
 func New(m Manifest, medium parts.Medium) *Recording {
-	return &Recording{Manifest: m, medium: medium, packs: map[uint64][]byte{}}
+	return &Recording{Manifest: m, medium: medium, packs: map[uint64][]byte{}, coming: map[uint64]func() ([]byte, error){}}
 }
 
 // Close releases the recording.
-func (r *Recording) Close() error { return r.medium.Close() }
+func (r *Recording) Close() error {
+	for _, wait := range r.coming {
+		_, _ = wait()
+	}
+	return r.medium.Close()
+}
 
 // WriteFile writes the content of the File source with the given name to w, and verifies it.
 func (r *Recording) WriteFile(w io.Writer, name string) (size int64, err error) {
@@ -75,7 +81,7 @@ func (r *Recording) pack(number uint64) ([]byte, error) {
 	if pack, ok := r.packs[number]; ok {
 		return pack, nil
 	}
-	pack, err := r.medium.ReadPack(number)
+	pack, err := r.readPack(number)
 	if err != nil {
 		return nil, err
 	}

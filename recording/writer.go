@@ -82,6 +82,11 @@ func (w *Writer) AppendLog(id uint32) *LogWriter {
 	}
 }
 
+// CreateLogAt creates a log that lacks its beginning, and whose first event has the given number.
+func (w *Writer) CreateLogAt(id uint32, first uint64) *LogWriter {
+	return &LogWriter{pool: &pool{writer: w, log: id}, segment: parts.Segment{Log: id, First: first}}
+}
+
 // CreateKeyframe starts the keyframe that the log's last event names. The log may go on meanwhile.
 // A keyframe that is never closed does not count.
 func (l *LogWriter) CreateKeyframe(id uint32) *LogWriter {

@@ -26,25 +26,26 @@ const (
 	causeEffect = "the recording was altered, or this machine limits the replay's address space or mappings"
 )
 
+// lookBack is how many events are read before one that failed, for the call that it may end.
+const lookBack = 1 << 16
+
 // argumentRegisters are rdi, rsi, rdx, r10, r8 and r9.
 var argumentRegisters = [...]int{7, 6, 2, 10, 8, 9}
 
 // diagnose reads the log again, up to the event at which its replay failed.
 func (p *process) diagnose(f *executor.Failure) error {
-	log, err := p.session.recording.OpenLogAt(p.id, p.first)
+	log, err := p.session.recording.OpenLogAt(p.id, max(p.first, f.Event-min(f.Event, lookBack)))
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 	var e *recording.Event
-	code := location{addr: f.Registers[recording.RIP]}
 	var narrator show.Narrator
 	var told show.Line
 	for e == nil || log.Number() < f.Event {
 		if e, err = log.Next(); err != nil {
 			return fmt.Errorf("%w: %w", f, err)
 		}
-		code.update(e)
 		told = narrator.Tell(e)
 	}
 
@@ -52,7 +53,7 @@ func (p *process) diagnose(f *executor.Failure) error {
 	if d.Expected == "" {
 		d.Expected = e.Kind.String()
 	}
-	switch where := code.String(); {
+	switch where := p.locate(f.Registers[recording.RIP]); {
 	case f.Output:
 		d.Got = fmt.Sprintf("the same call, but its %d bytes of output at %#x are not the recorded ones", f.Size, f.Addr)
 	case f.Errno != 0:
@@ -87,29 +88,16 @@ func describeCall(e *recording.Event, f *executor.Failure) string {
 	return text
 }
 
-// location names an address by the file whose code was last mapped there.
-type location struct {
-	addr   uint64
-	path   string // empty if there is none
-	offset uint64
-}
-
-func (l *location) update(e *recording.Event) {
-	if e.Kind == recording.Start {
-		l.path = ""
-	}
-	for _, f := range e.Effects {
-		if f.Op == recording.Map && len(f.Data) > 0 && f.Value&unix.PROT_EXEC != 0 && l.addr-f.Addr < f.Size {
-			l.path, l.offset = string(f.Data), l.addr-f.Addr+f.Offset
+// locate names an address by the file whose code is mapped there.
+func (p *process) locate(addr uint64) string {
+	if p.guest != nil {
+		for _, r := range p.guest.space.within(addr, 1) {
+			if r.label != "" && r.protection&unix.PROT_EXEC != 0 {
+				return fmt.Sprintf("%#x (%s+%#x)", addr, quote(r.label), addr-r.start+r.offset)
+			}
 		}
 	}
-}
-
-func (l *location) String() string {
-	if l.path == "" {
-		return fmt.Sprintf("%#x", l.addr)
-	}
-	return fmt.Sprintf("%#x (%s+%#x)", l.addr, quote(l.path), l.offset)
+	return fmt.Sprintf("%#x", addr)
 }
 
 // quote makes text from a recording fit for a message, which may be kept until the replay ends.

@@ -16,6 +16,8 @@ import (
 type guest struct {
 	*executor.Executor
 	session *session
+	start   recording.Event // that made the address space, without its effects
+	space   space
 
 	slots    map[uint32]int // the executor's, by thread
 	free     []int
@@ -28,7 +30,8 @@ const (
 	maxSharedName = 32
 )
 
-func startGuest(s *session, l recording.Layout, event uint64) (*guest, error) {
+func startGuest(s *session, start *recording.Event, event uint64) (*guest, error) {
+	l := start.Layout
 	e, err := s.sandbox.Start(l.Reserved, l.ReservedSize)
 	if err != nil {
 		return nil, err
@@ -36,7 +39,10 @@ func startGuest(s *session, l recording.Layout, event uint64) (*guest, error) {
 	s.started = true
 	e.SetEvent(event)
 	e.SetGates(l.Gate, l.ProbeGate)
-	return &guest{Executor: e, session: s, slots: map[uint32]int{}, selected: noSlot, shared: map[string]uint64{}}, nil
+	return &guest{
+		Executor: e, session: s, slots: map[uint32]int{}, selected: noSlot, shared: map[string]uint64{},
+		start: recording.Event{Kind: recording.Start, Thread: start.Thread, Number: start.Number, Text: start.Text, Layout: l},
+	}, nil
 }
 
 func (g *guest) fork() (*guest, error) {
@@ -46,7 +52,7 @@ func (g *guest) fork() (*guest, error) {
 	}
 	return &guest{
 		Executor: e, session: g.session, slots: maps.Clone(g.slots), free: slices.Clone(g.free),
-		selected: g.selected, shared: map[string]uint64{},
+		selected: g.selected, shared: map[string]uint64{}, start: g.start, space: g.space.clone(),
 	}, nil
 }
 
@@ -95,7 +101,24 @@ func (g *guest) selectThread(thread uint32) error {
 	return nil
 }
 
+// needsFiles reports whether an effect has to wait until the files are unpacked. Those that build
+// a keyframe mostly need not.
+func (g *guest) needsFiles(f *recording.Effect) bool {
+	switch f.Op {
+	case recording.Map, recording.Unmap, recording.Protect, recording.SetRegisters, recording.SetVectors:
+		return false
+	case recording.Write, recording.Copy:
+		return f.Source.Kind == recording.File || g.space.showsFile(f.Addr, max(f.Size, uint64(len(f.Data))))
+	}
+	return true
+}
+
 func (g *guest) applyEffect(thread uint32, f *recording.Effect) error {
+	if sources := g.session.sources; len(sources.unpacking) > 0 && g.needsFiles(f) {
+		if err := sources.await(); err != nil {
+			return err
+		}
+	}
 	switch f.Op {
 	case recording.Write:
 		g.Write(f.Addr, f.Data)
@@ -109,28 +132,41 @@ func (g *guest) applyEffect(thread uint32, f *recording.Effect) error {
 		return g.mapSource(f)
 	case recording.Unmap:
 		g.Unmap(f.Addr, f.Size)
+		g.space.unmap(f.Addr, f.Size)
 	case recording.Protect:
 		g.Protect(f.Addr, f.Size, f.Value)
+		g.space.protect(f.Addr, f.Size, f.Value)
 	case recording.Remap:
 		g.Remap(f.Addr, f.Size, f.Offset, f.Value)
+		g.space.remap(f.Addr, f.Size, f.Offset, f.Value)
 	case recording.Discard:
 		g.Discard(f.Addr, f.Size)
 	case recording.Release:
 		return g.release(f.Source.Name)
 	case recording.Sent:
 		g.Check(f.Addr, f.Size, f.Value)
-	case recording.Print:
-		g.Print(f.Value, f.Addr, f.Size)
-	case recording.PrintData:
-		g.Echo(f.Value, f.Data)
-	case recording.Remark:
-		if text := quote(string(f.Data)); f.Value == 1 {
-			g.session.noteMissing("%s", text)
-		} else if g.Sync() == nil {
-			g.session.options.Remark(text)
+		g.session.response.take(f)
+	case recording.Received:
+		g.session.request.take(f)
+	case recording.Print, recording.PrintData, recording.Remark:
+		if !g.session.seeking {
+			g.tell(f)
 		}
 	}
 	return nil
+}
+
+func (g *guest) tell(f *recording.Effect) {
+	switch s := g.session; {
+	case f.Op == recording.Print:
+		g.Print(f.Value, f.Addr, f.Size)
+	case f.Op == recording.PrintData:
+		g.Echo(f.Value, f.Data)
+	case f.Value == 1 && !s.alone:
+		s.noteMissing("%s", quote(string(f.Data)))
+	case g.Sync() == nil:
+		s.options.Remark(quote(string(f.Data)))
+	}
 }
 
 func (g *guest) release(name string) error {
@@ -169,11 +205,8 @@ func (g *guest) copy(f *recording.Effect) error {
 			return g.Err()
 		})
 	case recording.File:
-		base, err := g.session.sources.file(f.Source.Name)
-		if err == nil {
-			g.Copy(f.Addr, f.Size, executor.Files, base+f.Offset)
-		}
-		return err
+		g.Copy(f.Addr, f.Size, executor.Files, g.session.sources.file(f.Source.Name)+f.Offset)
+		return nil
 	case recording.Shared:
 		offset, err := g.sharedOffset(f)
 		if err == nil {
@@ -214,11 +247,8 @@ func (g *guest) mapSource(f *recording.Effect) (err error) {
 	backing, offset := executor.Anonymous, uint64(0)
 	switch f.Source.Kind {
 	case recording.Zeros:
-		g.Map(f.Addr, f.Size, f.Value, backing, 0)
-		return nil
 	case recording.File:
-		offset, err = g.session.sources.file(f.Source.Name)
-		backing, offset = executor.Files, offset+f.Offset
+		backing, offset = executor.Files, g.session.sources.file(f.Source.Name)+f.Offset
 	case recording.Shared:
 		offset, err = g.sharedOffset(f)
 		if backing = executor.Shared; f.Value&recording.PrivateView != 0 {
@@ -229,6 +259,7 @@ func (g *guest) mapSource(f *recording.Effect) (err error) {
 	}
 	if err == nil {
 		g.Map(f.Addr, f.Size, f.Value, backing, offset)
+		g.space.add(f, backing, offset)
 	}
 	return err
 }

@@ -100,14 +100,6 @@ func TestLongTextIsNotKept(t *testing.T) {
 	}
 }
 
-func TestDiagnosisKeepsOnlyThePathThatItNeeds(t *testing.T) {
-	elsewhere := changes(effect{Op: recording.Map, Addr: heapAt, Size: page, Value: readExecute, Data: make([]byte, 1<<20)})
-	l := location{addr: codeAt}
-	if allocations := testing.AllocsPerRun(10, func() { l.update(&elsewhere) }); allocations != 0 {
-		t.Errorf("another mapping takes %v allocations", allocations)
-	}
-}
-
 const memoryLimit = 16 << 20
 
 func wantMemoryLimit(t *testing.T, s *script) {

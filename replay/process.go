@@ -29,12 +29,15 @@ type process struct {
 	guest *guest
 }
 
-func openProcess(s *session, id uint32, parent *process) (_ *process, err error) {
+// openProcess opens a log at an event. parent is nil unless that stands at the fork of this one.
+func openProcess(s *session, id uint32, event uint64, parent *process) (_ *process, err error) {
 	p := &process{session: s, id: id}
-	if p.log, err = s.recording.OpenLog(id); err != nil {
+	if p.log, err = s.recording.OpenLogAt(id, event); err != nil {
 		return nil, err
 	}
-	if err = p.advance(); err == nil && p.next.Kind == recording.Forked {
+	if err = p.advance(); err == nil && p.next == nil {
+		err = fmt.Errorf("the recording is %w: log %d ends before event %d", recording.ErrCorrupt, id, event)
+	} else if err == nil && p.next.Kind == recording.Forked {
 		if parent != nil && parent.guest != nil {
 			p.guest, err = parent.guest.fork()
 			p.time = p.next.Time
@@ -62,7 +65,8 @@ func (p *process) sync() error {
 	if p.guest == nil {
 		return nil
 	}
-	return p.guest.Sync()
+	// A file that is damaged explains whatever the guest has done with it.
+	return cmp.Or(p.session.sources.await(), p.guest.Sync())
 }
 
 // forget ends the guest, once the commands so far have run.
@@ -82,17 +86,25 @@ func (p *process) close() {
 	_ = p.log.Close()
 }
 
-// step replays the next event.
+// step replays the next event, and reads the one after it.
 func (p *process) step() error {
+	if err := p.play(); err != nil {
+		return err
+	}
+	return p.advance()
+}
+
+func (p *process) play() error {
 	e, s := p.next, p.session
 	var err error
 	switch due := e.Time >= s.options.From; {
 	case e.Kind == recording.Start && (due || p.guest != nil):
 		if err = p.forget(); err == nil {
-			p.guest, err = startGuest(s, e.Layout, p.index)
+			p.guest, err = startGuest(s, e, p.index)
 		}
 	case e.Kind == recording.Keyframe && due && p.guest == nil:
 		err = p.loadKeyframe(e.Number)
+	case e.Kind == recording.Child && s.alone:
 	case e.Kind == recording.Child && e.Number != 0:
 		err = s.add(e.Number, p)
 	case e.Kind == recording.Child && due:
@@ -111,17 +123,16 @@ func (p *process) step() error {
 		s.result.Events++
 		err = p.apply(e)
 	}
-	if err != nil {
-		return err
-	}
 	p.time = e.Time + e.Duration
-	return p.advance()
+	return err
 }
 
 func (p *process) apply(e *recording.Event) error {
-	g := p.guest
+	g, sources := p.guest, p.session.sources
+	sources.anticipate(e.Effects)
 	switch e.Kind {
 	case recording.Forked:
+		g.start.Number = e.Number
 		g.endAllThreads()
 	case recording.ThreadStart:
 		if err := g.startThread(e.Thread); err != nil {
@@ -142,6 +153,9 @@ func (p *process) apply(e *recording.Event) error {
 		g.LimitSteps(e.Number)
 	}
 	if e.Kind.Arrives() {
+		if err := sources.await(); err != nil {
+			return err
+		}
 		g.Run(expectedArrival(e), e.Digest, max(e.Time-p.time, 0))
 	}
 	if returns {
@@ -177,6 +191,11 @@ func (p *process) loadKeyframe(id uint32) error {
 	} else if err != nil {
 		return err
 	}
+	return p.load(log, fmt.Sprint("keyframe ", id))
+}
+
+// load builds the guest from a keyframe, which it closes.
+func (p *process) load(log *recording.LogReader, name string) error {
 	defer log.Close()
 	for {
 		e, err := log.Next()
@@ -186,9 +205,9 @@ func (p *process) loadKeyframe(id uint32) error {
 		case err != nil:
 			return err
 		case (e.Kind == recording.Start) != (p.guest == nil):
-			return fmt.Errorf("keyframe %d is %w: it must start once, with its first event", id, recording.ErrCorrupt)
+			return fmt.Errorf("%s is %w: it must start once, with its first event", name, recording.ErrCorrupt)
 		case e.Kind == recording.Start:
-			if p.guest, err = startGuest(p.session, e.Layout, p.index); err != nil {
+			if p.guest, err = startGuest(p.session, e, p.index); err != nil {
 				return err
 			}
 		}
@@ -204,6 +223,7 @@ func (p *process) end(e *recording.Event) error {
 		return err
 	}
 	switch {
+	case s.alone:
 	case p.id != recording.RootLog && e.Number == recording.Detached:
 		s.options.Remark(fmt.Sprintf("the process of log %d outlived the command, and is replayed up to its end", p.id))
 	case p.id != recording.RootLog:

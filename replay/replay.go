@@ -5,6 +5,10 @@
 // the effects are applied. No system call is made for the guest, and nothing is read but the
 // recording. A process is replayed from its own log alone; processes wait for each other only to
 // keep their output in order.
+//
+// The replay of an invocation first seeks: it begins at the nearest keyframe and runs, without
+// output, to the request. On the way it captures keyframes of its own for a Cache, from a table of
+// the guest's mappings and from the pages that differ from what those show.
 package replay
 
 import (
@@ -15,6 +19,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reprise-faas/reprise/internal/printable"
 	"github.com/reprise-faas/reprise/recording"
 )
 
@@ -33,6 +38,33 @@ type Options struct {
 	// Objects reads what the guest read from buckets. Without it, a recording that refers to an
 	// object does not replay. Give one only for a recording whose origin is trusted.
 	Objects ObjectReader
+
+	// Request and Response get an invocation's messages, as they were on the wire.
+	Request, Response io.Writer
+	// Cache, if not nil, keeps keyframes from one replay of an invocation for the next.
+	Cache Cache
+	// KeyframeSpacing is the time that a replay takes from one of those to the next: 600 ms unless set.
+	KeyframeSpacing time.Duration
+}
+
+func (o Options) withDefaults() Options {
+	for _, w := range []*io.Writer{&o.Stdout, &o.Stderr, &o.Request, &o.Response} {
+		*w = cmp.Or(*w, io.Discard)
+	}
+	o.MaxMemory = cmp.Or(o.MaxMemory, DefaultMaxMemory)
+	o.KeyframeSpacing = cmp.Or(o.KeyframeSpacing, 600*time.Millisecond)
+	if o.Remark == nil {
+		o.Remark = func(string) {}
+	}
+	return o
+}
+
+// A Cache holds keyframes of one recording, and so its secrets. It may lose or damage any of them,
+// which only costs time. Put may run beside the other methods, but not beside itself.
+type Cache interface {
+	Names() ([]string, error)
+	Get(name string) ([]byte, error)
+	Put(name string, data []byte) error
 }
 
 // An ObjectReader reads a recording's Object sources.
@@ -53,12 +85,25 @@ type Result struct {
 // the guest did something else, and an *IncompleteError if all that was recorded replayed, but
 // something was not recorded.
 func Run(r *recording.Recording, o Options) (Result, error) {
-	o.Stdout, o.Stderr = cmp.Or(o.Stdout, io.Discard), cmp.Or(o.Stderr, io.Discard)
-	o.MaxMemory = cmp.Or(o.MaxMemory, DefaultMaxMemory)
-	if o.Remark == nil {
-		o.Remark = func(string) {}
+	return run(r, o.withDefaults())
+}
+
+// Invocation replays the process that served a call, from the nearest keyframe to the call's last
+// event. The output and the Result, which has no Status, are those of the stretch from its request
+// on. Errors are as for Run. Bytes that a Span counts as Unseen are left out of its message.
+func Invocation(r *recording.Recording, inv *recording.Invocation, o Options) (Result, error) {
+	if inv.Missing != "" {
+		return Result{}, &IncompleteError{[]string{printable.Text(inv.Missing)}}
 	}
-	return run(r, o)
+	o.From = 0
+	return runInvocation(r, inv, o.withDefaults())
+}
+
+// Keyframe replays a log up to an event, and passes on the events of a keyframe that holds the
+// process's state just before it. Each is valid only during its call of emit.
+func Keyframe(r *recording.Recording, log uint32, event uint64, o Options, emit func(*recording.Event) error) error {
+	o.From = 0
+	return makeKeyframe(r, log, event, o.withDefaults(), emit)
 }
 
 // A Divergence is the first place at which a replay departs from its recording.

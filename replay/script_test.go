@@ -27,8 +27,8 @@ const (
 
 	rax, rcx, rdx, rbx, rsi, rdi, r11 = 0, 1, 2, 3, 6, 7, 11
 
-	readWrite, readExecute = 3, 5
-	sysWrite               = 1
+	readExecute = 5
+	sysWrite    = 1
 )
 
 type (

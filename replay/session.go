@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"runtime"
 	"slices"
 	"strings"
@@ -34,25 +35,49 @@ type session struct {
 	started bool            // some process has been run
 	missing []string
 	result  Result
+
+	// These are for the replay of a part of one log.
+	alone             bool // its children are not replayed
+	seeking           bool // the part has not begun, and output is dropped
+	request, response tap
+	cache             keyframeCache
+}
+
+// The executor's streams.
+const (
+	streamStdout = 1 + iota
+	streamStderr
+	streamRequest
+	streamResponse
+)
+
+func newSession(r *recording.Recording, o Options, forks bool) (_ *session, err error) {
+	if err := checkMachine(r.Manifest); err != nil {
+		return nil, err
+	}
+	s := &session{recording: r, options: o, met: map[uint32]bool{}}
+	if s.sources, err = newSources(r, o); err != nil {
+		return nil, err
+	}
+	s.sandbox, err = executor.NewSandbox(executor.Config{
+		Streams: map[uint64]io.Writer{
+			streamStdout: o.Stdout, streamStderr: o.Stderr, streamRequest: o.Request, streamResponse: o.Response,
+		},
+		Files: s.sources.files, Shared: s.sources.shared, MaxMemory: o.MaxMemory, AllowFork: forks,
+	})
+	if err != nil {
+		s.sources.close()
+		return nil, err
+	}
+	return s, nil
 }
 
 func run(r *recording.Recording, o Options) (Result, error) {
-	if err := checkMachine(r.Manifest); err != nil {
-		return Result{}, err
-	}
 	logs, err := r.Logs()
 	if err != nil {
 		return Result{}, err
 	}
-	s := &session{recording: r, options: o, met: map[uint32]bool{}}
-	if s.sources, err = newSources(r, o); err != nil {
-		return Result{}, err
-	}
-	defer s.sources.close()
-	s.sandbox, err = executor.NewSandbox(executor.Config{
-		Stdout: o.Stdout, Stderr: o.Stderr, Files: s.sources.files, Shared: s.sources.shared,
-		MaxMemory: o.MaxMemory, AllowFork: len(logs) > 1,
-	})
+	s, err := newSession(r, o, len(logs) > 1)
 	if err != nil {
 		return Result{}, err
 	}
@@ -97,6 +122,8 @@ func (s *session) close() {
 		p.close()
 	}
 	s.sandbox.Close()
+	s.sources.close()
+	s.cache.writing.Wait()
 }
 
 // add opens a process. parent is nil unless that stands at the fork or spawn of this one.
@@ -106,7 +133,7 @@ func (s *session) add(id uint32, parent *process) error {
 	}
 	s.met[id] = true
 	s.result.Processes++
-	p, err := openProcess(s, id, parent)
+	p, err := openProcess(s, id, 1, parent)
 	if err == nil {
 		s.open = append(s.open, p)
 	}
@@ -127,11 +154,15 @@ func (s *session) runAll() error {
 			return p.explain(err)
 		}
 		if p.next == nil {
-			p.close()
-			s.open = slices.DeleteFunc(s.open, func(other *process) bool { return other == p })
+			s.remove(p)
 		}
 	}
 	return nil
+}
+
+func (s *session) remove(p *process) {
+	p.close()
+	s.open = slices.DeleteFunc(s.open, func(other *process) bool { return other == p })
 }
 
 func (s *session) noteMissing(format string, args ...any) {

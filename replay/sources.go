@@ -3,11 +3,13 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -19,9 +21,10 @@ import (
 const (
 	// Each source gets a stretch of this size in a sparse file, so that a mapping which reaches past
 	// its end shows nothing of another.
-	stride     = 1 << 40
-	maxSources = 1 << 22
-	pieceSize  = 256 << 10
+	stride       = 1 << 40
+	maxSources   = 1 << 22
+	pieceSize    = 256 << 10
+	maxUnpacking = 16
 )
 
 // sources holds what executors map, in two files that live in memory.
@@ -32,14 +35,17 @@ type sources struct {
 	shared    *os.File
 
 	offsets     map[string]uint64 // in files, by name
-	room        int64             // for more of them
+	room        atomic.Int64      // for more of them
+	unpacking   []chan error      // one for each file that may not be whole yet
+	err         error             // the first that any of them gave
 	maxMemory   int64
 	sharedCount uint64
 	piece       []byte
 }
 
 func newSources(r *recording.Recording, o Options) (_ *sources, err error) {
-	s := &sources{recording: r, objects: o.Objects, offsets: map[string]uint64{}, room: o.MaxMemory, maxMemory: o.MaxMemory}
+	s := &sources{recording: r, objects: o.Objects, offsets: map[string]uint64{}, maxMemory: o.MaxMemory}
+	s.room.Store(o.MaxMemory)
 	if s.files, err = memfile.New("reprise-files", stride*maxSources); err != nil {
 		return nil, err
 	}
@@ -49,20 +55,49 @@ func newSources(r *recording.Recording, o Options) (_ *sources, err error) {
 	return s, nil
 }
 
-func (s *sources) close() { _ = errors.Join(s.files.Close(), s.shared.Close()) }
+func (s *sources) close() {
+	s.room.Store(0) // which stops the unpacking
+	_ = errors.Join(s.await(), s.files.Close(), s.shared.Close())
+}
 
-// file returns the offset of a File source, which it unpacks the first time.
-func (s *sources) file(name string) (uint64, error) {
+// file returns the offset of a File source, which it begins to unpack the first time. The file may
+// be mapped at once, but not read before await.
+func (s *sources) file(name string) uint64 {
 	offset, ok := s.offsets[name]
 	if ok {
-		return offset, nil
+		return offset
 	}
-	offset = uint64(len(s.offsets)) * stride
-	if _, err := s.recording.WriteFile(&boundedWriter{io.NewOffsetWriter(s.files, int64(offset)), s}, name); err != nil {
-		return 0, err
+	if len(s.unpacking) == maxUnpacking && s.await() != nil {
+		return 0
 	}
-	s.offsets[name] = offset
-	return offset, nil
+	offset, done := uint64(len(s.offsets))*stride, make(chan error, 1)
+	s.offsets[name], s.unpacking = offset, append(s.unpacking, done)
+	go func() {
+		_, err := s.recording.WriteFile(&boundedWriter{io.NewOffsetWriter(s.files, int64(offset)), s}, name)
+		done <- err
+	}()
+	return offset
+}
+
+// await returns when all files are whole.
+func (s *sources) await() error {
+	for _, done := range s.unpacking {
+		s.err = cmp.Or(s.err, <-done)
+	}
+	s.unpacking = nil
+	return s.err
+}
+
+// anticipate begins to read what some effects are about to need.
+func (s *sources) anticipate(effects []recording.Effect) {
+	for i := range effects {
+		switch f := &effects[i]; f.Source.Kind {
+		case recording.File:
+			s.file(f.Source.Name)
+		case recording.Pages:
+			s.recording.Prefetch(f.Offset)
+		}
+	}
 }
 
 // boundedWriter keeps a small recording from unpacking into all of the machine's memory.
@@ -72,7 +107,7 @@ type boundedWriter struct {
 }
 
 func (w *boundedWriter) Write(p []byte) (int, error) {
-	if w.sources.room -= int64(len(p)); w.sources.room < 0 {
+	if w.sources.room.Add(-int64(len(p))) < 0 {
 		return 0, &executor.LimitError{Memory: w.sources.maxMemory}
 	}
 	return w.Writer.Write(p)

@@ -22,6 +22,9 @@ type Writer struct {
 // NewWriter returns a Writer of a new stream.
 func NewWriter(w io.Writer) *Writer { return &Writer{w: w, codec: S2} }
 
+// NewDenseWriter is like NewWriter, but takes more time to save more space.
+func NewDenseWriter(w io.Writer) *Writer { return &Writer{w: w, codec: Zstd} }
+
 // Write stores payload as one frame.
 func (w *Writer) Write(payload []byte) error { return w.write(payload, 0) }
 
@@ -56,7 +59,7 @@ func (w *Writer) write(payload []byte, flags byte) error {
 
 // Pack writes content as a whole stream.
 func Pack(w io.Writer, content []byte) error {
-	stream := &Writer{w: w, codec: Zstd}
+	stream := NewDenseWriter(w)
 	for payload := range slices.Chunk(content, 1<<20) {
 		if err := stream.Write(payload); err != nil {
 			return err

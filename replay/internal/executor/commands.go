@@ -165,7 +165,7 @@ func (e *Executor) Check(addr, size, digest uint64) {
 	e.sendBulk(command{Operation: opCheck, Address: addr, Size: size, Value: digest}, nil)
 }
 
-// Print copies a range to stream 1 or 2.
+// Print copies a range to a stream.
 func (e *Executor) Print(stream, addr, size uint64) {
 	e.sendBulk(command{Operation: opPrint, Address: addr, Size: size, Value: stream}, nil)
 }

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
+	"sync"
 	"syscall"
 	"unsafe"
 
@@ -39,7 +41,13 @@ type Executor struct {
 	home    span
 	buf     []byte
 	event   uint64
-	err     error // the first
+	err     error    // the first
+	pagemap *os.File // nil if the kernel does not tell which pages are in use
+
+	inbox struct {
+		sync.Mutex
+		room []byte // for what is being fetched
+	}
 
 	synced chan struct{} // closed when the reader has ended
 	ending error         // why; valid from then on
@@ -76,6 +84,10 @@ func (e *Executor) readReports() error {
 			if err := e.sandbox.print(r.Value, data[:r.Length]); err != nil {
 				return err
 			}
+		case reportFetched:
+			e.inbox.Lock()
+			e.inbox.room = e.inbox.room[copy(e.inbox.room, data[:r.Length]):]
+			e.inbox.Unlock()
 		case reportSynced:
 			select {
 			case e.synced <- struct{}{}:
@@ -93,9 +105,9 @@ func (s *Sandbox) print(stream uint64, data []byte) error {
 	defer s.output.Unlock()
 	s.watcher.mark(&s.watcher.printing, true)
 	defer s.watcher.mark(&s.watcher.printing, false)
-	w := s.config.Stdout
-	if stream == 2 {
-		w = s.config.Stderr
+	w := s.config.Streams[stream]
+	if w == nil {
+		return ErrGone
 	}
 	_, err := w.Write(data)
 	return err
@@ -192,6 +204,7 @@ func (e *Executor) Fork() (*Executor, error) {
 // Close ends the executor without waiting for its commands.
 func (e *Executor) Close() {
 	_ = e.conn.Close()
+	_ = e.pagemap.Close()
 	for range e.synced {
 	}
 }

@@ -24,27 +24,29 @@ const (
 )
 
 const (
-	opConfine   = C.OP_CONFINE
-	opGates     = C.OP_GATES
-	opThread    = C.OP_THREAD
-	opRun       = C.OP_RUN
-	opSteps     = C.OP_STEPS
-	opResult    = C.OP_RESULT
-	opRegisters = C.OP_REGISTERS
-	opVectors   = C.OP_VECTORS
-	opWrite     = C.OP_WRITE
-	opCopy      = C.OP_COPY
-	opKeep      = C.OP_KEEP
-	opMap       = C.OP_MAP
-	opUnmap     = C.OP_UNMAP
-	opProtect   = C.OP_PROTECT
-	opRemap     = C.OP_REMAP
-	opDiscard   = C.OP_DISCARD
-	opCheck     = C.OP_CHECK
-	opPrint     = C.OP_PRINT
-	opEcho      = C.OP_ECHO
-	opFork      = C.OP_FORK
-	opSync      = C.OP_SYNC
+	opConfine     = C.OP_CONFINE
+	opGates       = C.OP_GATES
+	opThread      = C.OP_THREAD
+	opRun         = C.OP_RUN
+	opSteps       = C.OP_STEPS
+	opResult      = C.OP_RESULT
+	opRegisters   = C.OP_REGISTERS
+	opVectors     = C.OP_VECTORS
+	opWrite       = C.OP_WRITE
+	opCopy        = C.OP_COPY
+	opKeep        = C.OP_KEEP
+	opMap         = C.OP_MAP
+	opUnmap       = C.OP_UNMAP
+	opProtect     = C.OP_PROTECT
+	opRemap       = C.OP_REMAP
+	opDiscard     = C.OP_DISCARD
+	opCheck       = C.OP_CHECK
+	opPrint       = C.OP_PRINT
+	opEcho        = C.OP_ECHO
+	opFetch       = C.OP_FETCH
+	opFetchThread = C.OP_FETCH_THREAD
+	opFork        = C.OP_FORK
+	opSync        = C.OP_SYNC
 )
 
 const (
@@ -56,6 +58,7 @@ const (
 
 const (
 	reportOutput        = C.REPORT_OUTPUT
+	reportFetched       = C.REPORT_FETCHED
 	reportSynced        = C.REPORT_SYNCED
 	reportArrival       = C.REPORT_ARRIVAL
 	reportOutputDiffers = C.REPORT_OUTPUT_DIFFERS

@@ -35,27 +35,29 @@ const (
 )
 
 const (
-	opConfine   = 0x0
-	opGates     = 0x1
-	opThread    = 0x2
-	opRun       = 0x3
-	opSteps     = 0x4
-	opResult    = 0x5
-	opRegisters = 0x6
-	opVectors   = 0x7
-	opWrite     = 0x8
-	opCopy      = 0x9
-	opKeep      = 0xa
-	opMap       = 0xb
-	opUnmap     = 0xc
-	opProtect   = 0xd
-	opRemap     = 0xe
-	opDiscard   = 0xf
-	opCheck     = 0x10
-	opPrint     = 0x11
-	opEcho      = 0x12
-	opFork      = 0x13
-	opSync      = 0x14
+	opConfine     = 0x0
+	opGates       = 0x1
+	opThread      = 0x2
+	opRun         = 0x3
+	opSteps       = 0x4
+	opResult      = 0x5
+	opRegisters   = 0x6
+	opVectors     = 0x7
+	opWrite       = 0x8
+	opCopy        = 0x9
+	opKeep        = 0xa
+	opMap         = 0xb
+	opUnmap       = 0xc
+	opProtect     = 0xd
+	opRemap       = 0xe
+	opDiscard     = 0xf
+	opCheck       = 0x10
+	opPrint       = 0x11
+	opEcho        = 0x12
+	opFetch       = 0x13
+	opFetchThread = 0x14
+	opFork        = 0x15
+	opSync        = 0x16
 )
 
 const (
@@ -67,8 +69,9 @@ const (
 
 const (
 	reportOutput        = 0x0
-	reportSynced        = 0x1
-	reportArrival       = 0x2
-	reportOutputDiffers = 0x3
-	reportError         = 0x4
+	reportFetched       = 0x1
+	reportSynced        = 0x2
+	reportArrival       = 0x3
+	reportOutputDiffers = 0x4
+	reportError         = 0x5
 )

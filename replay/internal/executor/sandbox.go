@@ -30,10 +30,10 @@ const (
 
 // Config describes a Sandbox.
 type Config struct {
-	Stdout, Stderr io.Writer
-	Files, Shared  *os.File // what executors can map; they cannot write Files
-	MaxMemory      int64    // in bytes, for all executors and both files
-	AllowFork      bool
+	Streams       map[uint64]io.Writer // for Print and Echo, by number
+	Files, Shared *os.File             // what executors can map; they cannot write Files
+	MaxMemory     int64                // in bytes, for all executors and both files
+	AllowFork     bool
 }
 
 // A Sandbox is the executors of one replay, which form a process group. It and they must be used by
@@ -43,7 +43,7 @@ type Sandbox struct {
 	files   *os.File
 	group   int // 0 until the first executor; it is reaped last, so that the number stays its own
 	watcher *watcher
-	output  sync.Mutex // held around writes to Stdout and Stderr
+	output  sync.Mutex // held around writes to the streams
 }
 
 // NewSandbox returns an empty Sandbox.
@@ -122,6 +122,8 @@ func (s *Sandbox) launch(program *os.File, home, text span) (*Executor, error) {
 	}
 	filter := buildFilter(text, allowed)
 	e := s.adopt(ours, home)
+	// Once the executor has become another user, this would take the right to trace it.
+	e.pagemap, _ = os.Open("/proc/" + strconv.Itoa(pid) + "/pagemap")
 	e.send(command{Operation: opConfine, Value: processes},
 		unsafe.Slice((*byte)(unsafe.Pointer(&filter[0])), len(filter)*int(unsafe.Sizeof(filter[0]))))
 	if err := e.Sync(); err != nil {

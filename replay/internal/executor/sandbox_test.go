@@ -248,7 +248,7 @@ func TestGuestThatWaitsForCommandsIsEnded(t *testing.T) {
 func TestSlowReaderOfOutputIsNoStandstill(t *testing.T) {
 	t.Parallel()
 	r, w := io.Pipe()
-	e := startGuest(t, Config{Stdout: w}, []byte("ab"))
+	e := startGuest(t, Config{Streams: map[uint64]io.Writer{1: w}}, []byte("ab"))
 	e.Print(1, dataAt, 2)
 	go func() {
 		defer r.Close()

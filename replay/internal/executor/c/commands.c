@@ -22,11 +22,12 @@ static void check_memory(const struct command *c) {
         escape(true);
 }
 
-static void print_memory(const struct command *c) {
+static void report_memory(const struct command *c) {
     static uint8_t piece[MAX_DATA];
+    enum report_kind kind = c->operation == OP_PRINT ? REPORT_OUTPUT : REPORT_FETCHED;
     for (uint64_t done = 0, size; done < c->size; done += size) {
         size = c->size - done < sizeof piece ? c->size - done : sizeof piece;
-        report(REPORT_OUTPUT, c->value, memcpy(piece, (void *)(c->address + done), size), size);
+        report(kind, c->value, memcpy(piece, (void *)(c->address + done), size), size);
     }
 }
 
@@ -128,7 +129,12 @@ static long execute(const struct command *c) {
             fail(REPORT_OUTPUT_DIFFERS, 0, c);
         return 0;
     case OP_PRINT:
-        return guarded(print_memory, c);
+        return guarded(report_memory, c);
+    case OP_FETCH:
+        attempt(report_memory, c);
+        return 0;
+    case OP_FETCH_THREAD:
+        return guarded(report_thread, c);
     case OP_ECHO:
         report(REPORT_OUTPUT, c->value, c + 1, c->length);
         return 0;

@@ -59,6 +59,7 @@ void start_timer(void);
 void select_thread(const struct command *c);
 void set_registers(const struct command *c);
 void set_vectors(const struct command *c);
+void report_thread(const struct command *c);
 void run_thread(const struct command *c);
 
 // sandbox.c

@@ -35,10 +35,12 @@ enum operation {
     OP_PROTECT,
     OP_REMAP, // offset: new address; value: new size
     OP_DISCARD,
-    OP_CHECK, // address, size; value: digest
-    OP_PRINT, // address, size; value: stream
-    OP_ECHO,  // data; value: stream
-    OP_FORK,  // the child's channel comes along
+    OP_CHECK,        // address, size; value: digest
+    OP_PRINT,        // address, size; value: stream
+    OP_ECHO,         // data; value: stream
+    OP_FETCH,        // address, size; what cannot be read is left out
+    OP_FETCH_THREAD, // gives the registers, then an xsave area
+    OP_FORK,         // the child's channel comes along
     OP_SYNC,
 };
 
@@ -53,7 +55,8 @@ struct command {
 };
 
 enum report_kind {
-    REPORT_OUTPUT, // value: stream; data
+    REPORT_OUTPUT,  // value: stream; data
+    REPORT_FETCHED, // data
     REPORT_SYNCED,
     // After any of these the executor exits. Their data is a struct failure.
     REPORT_ARRIVAL, // value: the arrival that came

@@ -70,6 +70,13 @@ void set_vectors(const struct command *c) {
     load_vectors(selected->vectors);
 }
 
+void report_thread(const struct command *c __attribute__((unused))) {
+    save_bases();
+    save_vectors(selected->vectors);
+    report(REPORT_FETCHED, 0, registers, sizeof registers);
+    report(REPORT_FETCHED, 0, selected->vectors, XSAVE_SIZE);
+}
+
 void run_thread(const struct command *c) {
     seconds_left = c->size;
     uint64_t arrival = attempt(steps_left ? step_into_guest : jump_to_guest, c);
