@@ -54,6 +54,7 @@ func (e *encoder) parts(list []Part, next uint64) {
 	for _, o := range objects {
 		e.raw(o.Hash[:])
 		e.uint(uint64(o.Size))
+		e.uint(o.Links)
 		e.bool(o.Common)
 	}
 	e.count(len(list))
@@ -70,7 +71,7 @@ func (d *decoder) parts(next uint64) (list []Part) {
 	objects := make([]Object, d.count(len(Hash{})))
 	for i := range objects {
 		d.raw(objects[i].Hash[:])
-		objects[i].Size, objects[i].Common = d.size(), d.bool()
+		objects[i].Size, objects[i].Links, objects[i].Common = d.size(), d.uint(), d.bool()
 	}
 	for range d.count(5) {
 		p := Part{Number: next + d.upTo(maxNumber)}
@@ -174,6 +175,11 @@ func (t *Tombstone) encode(e *encoder) {
 	e.time(t.Time)
 	e.bool(t.Whole)
 	e.uint(t.Next)
+	e.raw(t.Head[:])
+	e.count(len(t.Erasures))
+	for _, h := range t.Erasures {
+		e.raw(h[:])
+	}
 	var next uint64
 	e.count(len(t.Parts))
 	for _, r := range t.Parts {
@@ -201,6 +207,12 @@ func (t *Tombstone) encode(e *encoder) {
 func (t *Tombstone) decode(d *decoder) {
 	t.Reason, t.Time, t.Whole, t.Next = Reason(d.upTo(uint64(Erased))), d.time(), d.bool(), d.uint()
 	d.check(t.Reason != 0)
+	d.raw(t.Head[:])
+	for range d.count(len(Hash{})) {
+		var h Hash
+		d.raw(h[:])
+		t.Erasures = append(t.Erasures, h)
+	}
 	var next uint64
 	for range d.count(2) {
 		t.Parts = t.Parts.extend(d.span(&next))

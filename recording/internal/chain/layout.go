@@ -1,7 +1,8 @@
 package chain
 
 import (
-	"fmt"
+	"encoding/hex"
+"fmt"
 	"path"
 	"strconv"
 	"strings"
@@ -12,7 +13,7 @@ import (
 // A Layout gives the keys of a namespace, whose name it is.
 //
 //	NAMESPACE/chains/RECORDING/links/THOUSANDS/SEQUENCE
-//	NAMESPACE/chains/RECORDING/objects/HASH
+//	NAMESPACE/chains/RECORDING/objects/THOUSANDS/LINKS-HASH
 //	NAMESPACE/tombstones/RECORDING.HASH
 //	NAMESPACE/files/NAME/HASH, and HASH.doom-RUN
 //	NAMESPACE/claims/RECORDING/NAME
@@ -50,7 +51,27 @@ func (n Layout) Object(id uuid.UUID, p *Part) string {
 }
 
 // Spooled is the key of an object in a spool, where a common file too waits with its recording.
-func (n Layout) Spooled(id uuid.UUID, o Object) string { return n.Objects(id) + o.Hash.String() }
+func (n Layout) Spooled(id uuid.UUID, o Object) string {
+	return fmt.Sprintf("%s%09d/%012d-%s", n.Objects(id), o.Links/1000, o.Links, o.Hash)
+}
+
+// ObjectOf returns the Links and the Hash of the object with a key under Layout.Objects.
+func ObjectOf(key string) (o Object, ok bool) {
+	links, hash, _ := strings.Cut(path.Base(key), "-")
+	var err error
+	o.Links, err = strconv.ParseUint(links, 10, 64)
+	o.Hash, ok = ParseHash(hash)
+	return o, ok && err == nil
+}
+
+// ParseHash is the inverse of Hash.String.
+func ParseHash(text string) (h Hash, ok bool) {
+	if len(text) != hex.EncodedLen(len(h)) {
+		return h, false
+	}
+	_, err := hex.Decode(h[:], []byte(text))
+	return h, err == nil
+}
 
 // Tombstones is the prefix of all tombstones. They lie together so that one listing finds new ones.
 func (n Layout) Tombstones() string { return string(n) + "/tombstones/" }

@@ -1,0 +1,53 @@
+package store
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/reprise-faas/reprise/recording/internal/chain"
+)
+
+// These bound what waits to be sealed. A larger job is let in alone.
+const (
+	queueBytes = 3 << 20
+	queueJobs  = 1024
+)
+
+// A job is a part with its content, or a commit.
+type job struct {
+	part         chain.Part
+	data         []byte
+	commit, last bool
+}
+
+// A queue carries jobs from a Writer's caller to its goroutine.
+type queue struct {
+	jobs  chan job
+	room  sync.Cond
+	bytes int // of the jobs that are not finished; guarded by room.L
+}
+
+func newQueue() *queue {
+	return &queue{jobs: make(chan job, queueJobs), room: sync.Cond{L: new(sync.Mutex)}}
+}
+
+// put waits for room, and then copies the job's data.
+func (q *queue) put(j job) {
+	q.room.L.Lock()
+	for q.bytes > 0 && q.bytes+len(j.data) > queueBytes {
+		q.room.Wait()
+	}
+	q.bytes += len(j.data)
+	q.room.L.Unlock()
+	j.data = slices.Clone(j.data)
+	q.jobs <- j
+}
+
+func (q *queue) finish(j job) {
+	q.room.L.Lock()
+	defer q.room.L.Unlock()
+	q.bytes -= len(j.data)
+	q.room.Signal()
+}
+
+func (q *queue) close() { close(q.jobs) }
