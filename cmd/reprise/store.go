@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -34,6 +35,11 @@ func (f *storeFlags) config() (store.Config, error) {
 	if c.KeysFile == "" && c.KeysCommand == "" {
 		c.KeysFile, c.KeysCommand = os.Getenv("REPRISE_KEYS"), os.Getenv("REPRISE_KEYS_COMMAND")
 	}
+	for name, limit := range map[string]*int64{"REPRISE_SPOOL_LIMIT": &c.SpoolLimit, "REPRISE_CACHE_LIMIT": &c.CacheLimit} {
+		if err := setFromVariable((*byteSize)(limit), name); err != nil {
+			return c, err
+		}
+	}
 	return c, nil
 }
 
@@ -43,4 +49,13 @@ func (f *storeFlags) open() (*store.Store, error) {
 		return nil, err
 	}
 	return store.Open(c)
+}
+
+func setFromVariable(value interface{ Set(string) error }, name string) error {
+	if text := os.Getenv(name); text != "" {
+		if err := value.Set(text); err != nil {
+			return fmt.Errorf("%s is %q: %w", name, text, err)
+		}
+	}
+	return nil
 }

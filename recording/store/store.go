@@ -8,6 +8,7 @@ package store
 
 import (
 	"path/filepath"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -24,6 +25,8 @@ type Store struct {
 	keys    *keyring.Ring
 	backend blob.Backend
 	chains  *chain.Reader
+	spool   *spool // nil for the default folder
+	now     func() time.Time
 }
 
 // Open reads the keys, and touches no network.
@@ -32,7 +35,7 @@ func Open(c Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{config: c, layout: chain.Layout(c.Namespace)}
+	s := &Store{config: c, layout: chain.Layout(c.Namespace), now: time.Now}
 	if s.backend, err = blob.Open(c.Location); err != nil {
 		return nil, err
 	}
@@ -44,12 +47,14 @@ func Open(c Config) (*Store, error) {
 		if s.chains.Spool, err = blob.Open(c.local("spool")); err != nil {
 			return nil, err
 		}
+		s.spool = newSpool(s, s.chains.Spool)
 	}
 	return s, nil
 }
 
 // Close releases the store. Its Writers must be closed or dropped first.
 func (s *Store) Close() error {
+	s.spool.close()
 	return nil
 }
 
@@ -67,8 +72,6 @@ const (
 	writerAlive
 	writerDead // or between two attempts to append
 )
-
-const writerLock = ".writing"
 
 func (s *Store) writerOf(id uuid.UUID) liveness {
 	switch held, err := filelock.Held(s.stateFile(id.String() + writerLock)); {

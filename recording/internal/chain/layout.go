@@ -2,7 +2,7 @@ package chain
 
 import (
 	"encoding/hex"
-"fmt"
+	"fmt"
 	"path"
 	"strconv"
 	"strings"

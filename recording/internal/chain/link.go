@@ -81,6 +81,6 @@ type Part struct {
 type Object struct {
 	Hash   Hash
 	Size   int64
-	Links uint64 // how many the chain had before it was stored; its key says so, as a witness
-	Common bool // it is a file that recordings share
+	Links  uint64 // how many the chain had before it was stored; its key says so, as a witness
+	Common bool   // it is a file that recordings share
 }

@@ -32,8 +32,8 @@ type Tombstone struct {
 	Time      time.Time
 	Whole     bool   // the recording is gone, links and all
 	Next      uint64 // the sequence number of the first link that its author had not seen
-	Head Hash // of the link before that
-	Erasures []Hash // of the tombstones for erasure that its author saw
+	Head      Hash   // of the link before that
+	Erasures  []Hash // of the tombstones for erasure that its author saw
 
 	Parts Set    // the numbers of those that are gone
 	Holes []Hole // links that are gone; never link 0 or the last
