@@ -40,8 +40,8 @@ type Entry struct {
 // A Backend holds blobs. It is safe for concurrent use, also by several processes.
 type Backend interface {
 	// Put stores the next size bytes of content, and replaces what the key held. Readers see all
-	// of them or none, and they are durable on return. A failed request is repeated only if content
-	// is an io.ReadSeeker.
+	// of them or none, and they are durable on return. On its way to a bucket, content other than
+	// a file or a *bytes.Reader passes through a temporary file.
 	Put(ctx context.Context, key string, content io.Reader, size int64) error
 	// Get gives ErrNotFound if the key holds nothing.
 	Get(ctx context.Context, key string) (io.ReadCloser, error)
@@ -83,6 +83,14 @@ func Read(ctx context.Context, b Backend, key string, limit int64) ([]byte, erro
 		return nil, fmt.Errorf("%s is %w: over %d bytes", key, ErrTooLong, limit)
 	}
 	return data, nil
+}
+
+func copyExactly(w io.Writer, content io.Reader, size int64) error {
+	n, err := io.CopyN(w, content, size)
+	if n != size && (err == nil || err == io.EOF) {
+		return fmt.Errorf("the content has %d bytes, not %d", n, size)
+	}
+	return err
 }
 
 const maxKey = 512

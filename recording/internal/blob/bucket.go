@@ -24,14 +24,13 @@ func (b *bucket) Put(ctx context.Context, key string, content io.Reader, size in
 	if err := checkKey(key); err != nil {
 		return err
 	}
-	if size < 0 {
-		return fmt.Errorf("cannot write %s: its size is negative", key)
+	u, err := prepare(content, size)
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", b.url(key), err)
 	}
-	body := &upload{content: content, size: size}
-	_, err := b.client.PutObject(ctx, b.name, b.prefix+key, body.reader(), size, "", "", minio.PutObjectOptions{})
-	if failure := body.end(); err != nil && failure != nil {
-		return fmt.Errorf("cannot write %s: %w", key, failure)
-	}
+	defer u.release()
+	// The option only keeps the client from signing each chunk instead of the whole.
+	_, err = b.client.PutObject(ctx, b.name, b.prefix+key, u, size, u.md5, u.sha256, minio.PutObjectOptions{DisableContentSha256: true})
 	return b.explain("write", key, "s3:PutObject", err)
 }
 

@@ -1,73 +1,63 @@
 package blob
 
 import (
+	"crypto/md5"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
-	"sync"
+	"os"
 )
 
-// An upload stands between the content of a Put and the client, which would close the content,
-// rewind it to its very start, and go on reading it after a failed request has returned.
+// An upload is the content of a Put, in a form that can be sent again. Its digests go ahead of it,
+// since a server may otherwise keep the first half of a request that broke off.
 type upload struct {
-	mu      sync.Mutex
-	content io.Reader // nil once the Put has ended
-	size    int64
-	sent    int64
-	failure error // of the content
+	*io.SectionReader
+	md5, sha256 string
+	staged      *os.File // holds a content that could be read only once
 }
 
-var errEnded = errors.New("the upload has ended")
-
-// reader returns what to give to the client, which repeats a request if that can seek.
-func (u *upload) reader() io.Reader {
-	if seeker, ok := u.content.(io.Seeker); ok {
-		if _, err := seeker.Seek(0, io.SeekCurrent); err == nil {
-			return rewindable{u}
+func prepare(content io.Reader, size int64) (u *upload, err error) {
+	u = &upload{}
+	weak, strong := md5.New(), sha256.New()
+	sink := io.MultiWriter(weak, strong)
+	if u.SectionReader = section(content, size); u.SectionReader == nil {
+		if u.staged, err = os.CreateTemp("", "reprise-upload-"); err != nil {
+			return nil, err
 		}
+		os.Remove(u.staged.Name()) // where the system allows it, so that a kill leaves nothing
+		u.SectionReader, sink = io.NewSectionReader(u.staged, 0, size), io.MultiWriter(sink, u.staged)
 	}
-	return u
+	if err := copyExactly(sink, content, size); err != nil {
+		u.release()
+		return nil, err
+	}
+	u.md5, u.sha256 = base64.StdEncoding.EncodeToString(weak.Sum(nil)), hex.EncodeToString(strong.Sum(nil))
+	return u, nil
 }
 
-func (u *upload) Read(p []byte) (int, error) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.content == nil {
-		return 0, errEnded
+// section returns the next size bytes of content, or nil if reading them would use them up.
+func section(content io.Reader, size int64) *io.SectionReader {
+	file, ok := content.(interface {
+		io.ReaderAt
+		io.Seeker
+	})
+	if !ok {
+		return nil
 	}
-	if u.sent == u.size {
-		return 0, io.EOF
+	start, err := file.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return nil
 	}
-	n, err := u.content.Read(p[:min(int64(len(p)), u.size-u.sent)])
-	u.sent += int64(n)
-	if err == io.EOF && u.sent < u.size {
-		err = fmt.Errorf("the content has %d bytes, not %d", u.sent, u.size)
-	}
-	if err != nil && err != io.EOF {
-		u.failure = err
-	}
-	return n, err
+	return io.NewSectionReader(file, start, size)
 }
 
-// end lets go of the content, and returns the error that it gave.
-func (u *upload) end() error {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.content = nil
-	return u.failure
-}
-
-type rewindable struct{ *upload }
-
-func (r rewindable) Seek(offset int64, whence int) (int64, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.content == nil || offset != 0 || whence != io.SeekStart {
-		return 0, errors.ErrUnsupported
+func (u *upload) release() {
+	if u.staged != nil {
+		u.staged.Close()
+		os.Remove(u.staged.Name())
 	}
-	_, err := r.content.(io.Seeker).Seek(-r.sent, io.SeekCurrent)
-	r.sent, r.failure = 0, nil
-	return 0, err
 }
 
 // A download names its blob in errors. It hides io.ErrUnexpectedEOF, by which a broken connection

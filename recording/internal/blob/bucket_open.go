@@ -57,8 +57,8 @@ func parseAddress(location string) (address, error) {
 		return address{}, fmt.Errorf("%q is not the name of a bucket", a.name)
 	}
 	if a.prefix != "" {
-		if !validKey(a.prefix) {
-			return address{}, errors.New(`the prefix may hold letters, digits and "-_.=+@" between single slashes`)
+		if len(a.prefix) > maxKey/2 || !validKey(a.prefix) {
+			return address{}, errors.New(`the prefix may hold up to 256 letters, digits and "-_.=+@" between single slashes`)
 		}
 		a.prefix += "/"
 	}

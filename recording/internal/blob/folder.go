@@ -45,11 +45,7 @@ func (f *folder) Put(ctx context.Context, key string, content io.Reader, size in
 	}
 	f.sweep()
 	temporary, err := durable.WriteTemp(f.path(temporaries), "", func(w io.Writer) error {
-		n, err := io.CopyN(w, content, size)
-		if err == io.EOF || err == nil && n != size {
-			return fmt.Errorf("the content has %d bytes, not %d", n, size)
-		}
-		return err
+		return copyExactly(w, content, size)
 	})
 	if err != nil {
 		return f.explain("write", key, err)

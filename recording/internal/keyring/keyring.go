@@ -93,7 +93,7 @@ func (r *Ring) add(k key) (err error) {
 		r.recipientID = id
 		r.recipient, err = kem.NewPublicKey(public.bytes[:])
 	case Naming:
-		if r.naming != nil && !slices.Equal(r.naming, k.bytes[:]) {
+		if r.naming != nil {
 			return errors.New("there are two naming keys, so the keys of two stores are mixed; keep them in separate files")
 		}
 		r.naming = k.bytes[:]
@@ -172,5 +172,5 @@ func (r *Ring) Verify(label string, message, signature []byte) (ID, error) {
 
 // domain keeps what is made for one purpose and label from passing for another.
 func domain(purpose, label string) []byte {
-	return fmt.Appendf(nil, "reprise %s %d %s", purpose, len(label), label+"\n")
+	return fmt.Appendf(nil, "reprise %s %d %s\n", purpose, len(label), label)
 }

@@ -1,6 +1,7 @@
 package keyring
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/reprise-faas/reprise/recording/internal/durable"
+	"github.com/reprise-faas/reprise/recording/internal/filelock"
 )
 
 // Generate returns a key file with new keys for a namespace.
@@ -113,11 +115,13 @@ func (s Source) extend(more func(*Ring) []key) (*Ring, error) {
 	if err != nil {
 		return nil, err
 	}
-	unlock, err := lock(name + ".lock")
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	lock, err := filelock.Wait(ctx, name+".lock")
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot change the key file %s: %w", s.File, err)
 	}
-	defer unlock()
+	defer lock.Remove()
 
 	text, err := readFile(name)
 	if err != nil {
@@ -150,20 +154,4 @@ func replace(name string, text []byte) error {
 		return err
 	}
 	return durable.Rename(temporary, name)
-}
-
-// lock keeps two changes from losing each other's keys. As with git, a lock outlives a killed holder.
-func lock(name string) (unlock func(), err error) {
-	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(10 * time.Millisecond) {
-		file, err := os.OpenFile(name, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
-		switch {
-		case err == nil:
-			file.Close()
-			return func() { os.Remove(name) }, nil
-		case !os.IsExist(err):
-			return nil, fmt.Errorf("cannot change the key file: %w", err)
-		case time.Now().After(deadline):
-			return nil, fmt.Errorf("another `reprise keys` is changing the file; if none is running, remove %s", name)
-		}
-	}
 }

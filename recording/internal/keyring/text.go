@@ -33,7 +33,7 @@ func Parse(text []byte, namespace, origin string) (*Ring, error) {
 	if len(text) > maxText {
 		return nil, fmt.Errorf("%s is over %d MiB, too long for a key file", origin, maxText>>20)
 	}
-	p := parser{namespaces: map[string][]key{}}
+	p := parser{namespaces: map[string][]key{}, seen: map[string]bool{}}
 	for i, line := range strings.Split(plain(text), "\n") {
 		if err := p.line(line); err != nil {
 			return nil, fmt.Errorf("%s, line %d: %w; correct it, or restore the keys from a copy", origin, i+1, err)
@@ -54,6 +54,7 @@ type parser struct {
 	begun      bool
 	namespace  string
 	namespaces map[string][]key
+	seen       map[string]bool
 }
 
 func (p *parser) line(line string) error {
@@ -83,7 +84,11 @@ func (p *parser) line(line string) error {
 		return errors.New("a key comes before any namespace")
 	}
 	k, err := parseKey(Kind(word), words[1], strings.TrimSpace(note))
-	p.namespaces[p.namespace] = append(p.namespaces[p.namespace], k)
+	// A key counts where it first stands, so appending an old copy of the file does not undo a rotation.
+	if line := p.namespace + " " + k.digits(); !p.seen[line] {
+		p.seen[line] = true
+		p.namespaces[p.namespace] = append(p.namespaces[p.namespace], k)
+	}
 	return err
 }
 
