@@ -47,13 +47,18 @@ func (r *Recording) Close() error {
 
 // WriteFile writes the content of the File source with the given name to w, and verifies it.
 func (r *Recording) WriteFile(w io.Writer, name string) (size int64, err error) {
+	return r.CopyFile(io.Discard, w, name)
+}
+
+// CopyFile is like WriteFile, and also writes the file as it is stored, for Writer.AddFile.
+func (r *Recording) CopyFile(packed, content io.Writer, name string) (size int64, err error) {
 	f, err := r.medium.OpenFile(name)
 	if err != nil {
 		return 0, err
 	}
 	defer f.Close()
 	digest := sha256.New()
-	size, err = frames.NewReader(f).WriteTo(io.MultiWriter(w, digest))
+	size, err = frames.NewReader(io.TeeReader(f, packed)).WriteTo(io.MultiWriter(content, digest))
 	if err == nil && string(digest.Sum(nil)) != name {
 		err = fmt.Errorf("%w: its content does not match its name", ErrCorrupt)
 	}
