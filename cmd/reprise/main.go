@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-
-	"github.com/reprise-faas/reprise/recording"
 )
 
 // statusFailed tells Reprise's own failure from any status of a guest that it passes on.
@@ -62,19 +60,4 @@ func home() string {
 		return filepath.Join(dir, ".local", "share", "reprise")
 	}
 	return ""
-}
-
-func oneReference(cmd *cobra.Command, args []string) error {
-	if len(args) != 1 {
-		return usageError(cmd, errors.New("name one recording, such as ./recording"))
-	}
-	return nil
-}
-
-// openReference opens a REF. Words that are not paths are kept for naming invocations.
-func openReference(ref string) (*recording.Recording, error) {
-	if !strings.HasPrefix(ref, ".") && !filepath.IsAbs(ref) {
-		return nil, fmt.Errorf("%q is not a path to a recording, which starts with . or /: try ./%s", ref, ref)
-	}
-	return recording.Open(ref)
 }

@@ -25,15 +25,16 @@ Each line has the log and the event's number in it, the thread, the seconds sinc
 the recording started, and the event. A call ends with the seconds that it took.`,
 		Example: "  reprise show ./failure | grep -v clock_gettime",
 		Args:    oneReference,
-		RunE: func(_ *cobra.Command, args []string) error {
-			r, err := openReference(args[0])
-			if err != nil {
-				return err
-			}
-			defer r.Close()
-			out := bufio.NewWriter(os.Stdout)
-			return errors.Join(printEvents(out, r, asJSON), out.Flush())
-		},
+	}
+	stored := addStoreFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ref, err := openReference(cmd.Context(), stored, args[0])
+		if err != nil {
+			return err
+		}
+		defer ref.Close()
+		out := bufio.NewWriter(os.Stdout)
+		return errors.Join(printEvents(out, ref.Recording, asJSON), out.Flush())
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON Lines")
 	return cmd
