@@ -101,8 +101,8 @@ func (m *Masker) Learn(s string) {
 	}
 }
 
-// Environment returns the secrets among variables of the form NAME=value.
-func Environment(environ []string) (secrets []string) {
+// Secrets returns the secrets among variables of the form NAME=value.
+func Secrets(environ []string) (secrets []string) {
 	for _, variable := range environ {
 		name, value, _ := strings.Cut(variable, "=")
 		found := []span{{0, len(value)}}

@@ -1,0 +1,167 @@
+package traffic
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/reprise-faas/reprise/internal/syscalls"
+	"github.com/reprise-faas/reprise/recording"
+)
+
+// A fault this many events before an unexplained end is taken for its cause. Handlers print tracebacks
+// in between, and some runtimes fault in normal work.
+const faultReach = 1000
+
+// A Process is told what one guest does.
+type Process struct {
+	tracker *Tracker
+	log     uint32
+	latest  uint64 // event
+	program string
+	origin  *moment // its start, on the timeline of a call of its parent
+
+	sockets map[int32]*socket
+	buffer  buffer
+
+	threads       map[uint32]*thread
+	current       *thread // a cache
+	sharesThreads bool    // it has been seen not to keep a thread to a call
+
+	running      []*call // oldest first
+	lastFinished cause
+
+	faultSignal int
+	faultEvent  uint64
+}
+
+// Advanced reports the latest event, up to which a running call can be replayed.
+func (p *Process) Advanced(at Point) { p.latest = at.Event }
+
+// ThreadStarted reports that the thread of at has started another.
+func (p *Process) ThreadStarted(at Point, child uint32) {
+	parent := p.thread(at.Thread)
+	*p.thread(child) = thread{id: child}
+	if parent.cause.running() != nil {
+		p.thread(child).cause = parent.cause
+	}
+}
+
+// ThreadEnded reports that the thread of at is gone.
+func (p *Process) ThreadEnded(at Point) {
+	delete(p.threads, at.Thread)
+	p.current = nil
+}
+
+// Spawned reports a child process, whose log is 0 if it has none.
+func (p *Process) Spawned(at Point, childLog uint32) {
+	m, t := p.note(at, recording.MomentProcess, p.program), p.tracker
+	if m == nil || childLog == 0 {
+		return
+	}
+	m.waiting, m.forked = true, true
+	if child := t.processes[childLog]; child == nil {
+		if len(t.expected) >= maxExpected {
+			clear(t.expected)
+		}
+		t.expected[childLog] = m
+	} else if child.origin = m; child.program != "" {
+		m.setText(child.program)
+		m.forked = false
+	}
+}
+
+// Executed reports that the process now runs another program. Descriptors that it keeps are
+// recognised again by their traffic.
+func (p *Process) Executed(at Point, program string) {
+	p.finishAll(at, recording.OutcomeUnknown, "the process went on to another program")
+	if p.program, p.sharesThreads = program, false; p.origin != nil {
+		p.origin.setText(program)
+		p.origin.forked = false
+	}
+}
+
+// Interrupted reports a gap. Nothing more is reported until Resumed or Ended.
+func (p *Process) Interrupted(at Point, reason string) {
+	for _, c := range p.running {
+		c.Missing = "the recording was interrupted during it: " + reason
+	}
+	p.finishAll(at, recording.OutcomeUnknown, "")
+	p.releaseAll()
+}
+
+// Resumed reports the end of a gap, in which anything may have become of descriptors and threads.
+func (p *Process) Resumed(at Point) {
+	p.Interrupted(at, "events are missing")
+	p.latest = at.Event
+}
+
+// Faulted reports an instruction that raised a signal.
+func (p *Process) Faulted(at Point, signal int) { p.faultSignal, p.faultEvent = signal, at.Event }
+
+// Ended reports the last event, and emits all of the process's calls. Result is as in that event.
+func (p *Process) Ended(at Point, ending recording.Ending, result int64) {
+	if ending == recording.Killed && result == 0 && at.Event-p.faultEvent <= faultReach {
+		result = int64(p.faultSignal)
+	}
+	outcome, detail := explainEnd(ending, result)
+	if ending != recording.Detached {
+		for _, s := range p.sockets {
+			s.processEnded(at, ending == recording.Exited && result == 0)
+		}
+		// A server that unwinds closes its connections on the way out.
+		for _, c := range p.tracker.held {
+			if c.process == p && c.cutShort && at.Time-c.ended <= holdFor {
+				c.Outcome, c.Detail, c.LastEvent = outcome, detail, at.Event
+			}
+		}
+	}
+	p.finishAll(at, outcome, detail)
+	p.releaseAll()
+	if m := p.origin; m != nil && ending != recording.Detached {
+		m.Duration, m.Status, m.waiting = max(at.Time-m.began, 0), int(result), false
+		if m.charge(0); ending == recording.Killed && result != 0 {
+			m.Status += 128
+		}
+	}
+	delete(p.tracker.processes, p.log)
+}
+
+func explainEnd(ending recording.Ending, result int64) (recording.Outcome, string) {
+	switch {
+	case ending == recording.Detached:
+		return recording.OutcomeUnknown, "its process outlived the recording"
+	case ending == recording.Exited:
+		return recording.OutcomeCrash, fmt.Sprintf("its process exited with status %d", result)
+	case result == 0:
+		return recording.OutcomeKilled, "its process was killed"
+	}
+	signal := syscalls.SignalName(int(result))
+	switch strings.TrimPrefix(signal, "SIG") {
+	case "SEGV", "BUS", "ILL", "FPE", "TRAP", "ABRT", "SYS":
+		return recording.OutcomeCrash, "its process died of " + signal
+	}
+	return recording.OutcomeKilled, "its process was killed by " + signal
+}
+
+// finishAll ends the calls that are under way, and forgets connections and threads.
+func (p *Process) finishAll(at Point, outcome recording.Outcome, detail string) {
+	p.forgetSockets()
+	clear(p.threads)
+	p.current = nil
+	for len(p.running) > 0 {
+		switch c := p.running[0]; {
+		case c.gaveUp && detail != "":
+			c.finish(at, recording.OutcomeTimeout, callerLeft+", and then "+detail)
+		case c.gaveUp:
+			c.finish(at, recording.OutcomeTimeout, callerLeft)
+		default:
+			c.finish(at, outcome, detail)
+		}
+	}
+}
+
+func (p *Process) releaseAll() {
+	if p.lastFinished.call != nil {
+		p.tracker.release(func(c *call) bool { return c.process == p })
+	}
+}
