@@ -42,11 +42,11 @@ func (p *Process) open(request *stream) *call {
 	c.ID, c.Started = t.mint(c.began), t.config.Started.Add(c.began)
 	c.Function, c.Recording, c.Log, c.Method = t.config.Function, t.config.Recording, p.log, h.method
 
-	// Three strings for one allocation.
+	// With a constant among them, the compiler makes one allocation for all three.
 	target := h.target[:min(len(h.target), maxTarget)]
-	text := string(target) + string(h.callID) + string(h.traceparent)
+	text := string(target) + string(h.callID) + string(h.traceparent) + "."
 	c.Target, text = text[:len(target)], text[len(target):]
-	c.CallID, c.Traceparent = text[:len(h.callID)], text[len(h.callID):]
+	c.CallID, c.Traceparent = text[:len(h.callID)], text[len(h.callID):len(text)-1]
 
 	p.running = append(p.running, c)
 	t.calls++
@@ -98,7 +98,8 @@ func (c *call) finish(at Point, outcome recording.Outcome, detail string) {
 	c.LastEvent = max(c.LastEvent, at.Event, c.Request.Last, c.Response.Last)
 	i := slices.Index(p.running, c)
 	p.running = slices.Delete(p.running, i, i+1)
-	p.lastFinished = causeOf(c)
+	copy(p.recent[1:], p.recent[:])
+	p.recent[0] = causeOf(c)
 	p.tracker.calls--
 	p.tracker.hold(c)
 }

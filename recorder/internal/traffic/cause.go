@@ -144,7 +144,7 @@ func (p *Process) blame(at Point, text []byte) cause {
 			return t.cause
 		}
 	}
-	if named := p.namedIn(text, own, p.lastFinished.at(at.Time)); named != nil {
+	if named := p.namedIn(text, at.Time); named != nil {
 		return causeOf(named)
 	}
 	aftermath := ownThreadAftermath
@@ -156,8 +156,8 @@ func (p *Process) blame(at Point, text []byte) cause {
 		return t.cause.guessedIf(others > 0)
 	case others > 0:
 		return p.pick(t).guessedIf(others > 1 || own != nil && t.reads)
-	case p.lastFinished.at(at.Time) != nil:
-		return p.lastFinished.guessedIf(true)
+	case p.recent[0].at(at.Time) != nil:
+		return p.recent[0].guessedIf(true)
 	case p.origin != nil && p.origin.owner.at(at.Time) != nil:
 		return p.origin.owner
 	}
@@ -175,23 +175,26 @@ func (p *Process) pick(t *thread) cause {
 	return causeOf(p.running[i])
 }
 
-// namedIn returns the one call that text names best, among those that run and two others.
-func (p *Process) namedIn(text []byte, own, last *call) (named *call) {
+// namedIn returns the one call that text names best, among those that run or have just finished.
+func (p *Process) namedIn(text []byte, now time.Duration) (named *call) {
 	if len(text) == 0 || len(p.running) > maxSearched {
 		return nil
 	}
 	text = text[:min(len(text), maxText)]
 	best := 0
-	for _, calls := range [][]*call{p.running, {own, last}} {
-		for _, c := range calls {
-			if c == nil || c == named {
-				continue
-			}
-			if strength := c.mentionIn(text); strength > best {
-				best, named = strength, c
-			} else if strength == best {
-				named = nil
-			}
+	weigh := func(c *call) {
+		if strength := c.mentionIn(text); strength > best {
+			best, named = strength, c
+		} else if strength == best {
+			named = nil
+		}
+	}
+	for _, c := range p.running {
+		weigh(c)
+	}
+	for _, finished := range p.recent {
+		if c := finished.at(now); c != nil {
+			weigh(c)
 		}
 	}
 	return named

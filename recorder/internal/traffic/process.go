@@ -27,8 +27,8 @@ type Process struct {
 	current       *thread // a cache
 	sharesThreads bool    // it has been seen not to keep a thread to a call
 
-	running      []*call // oldest first
-	lastFinished cause
+	running []*call  // oldest first
+	recent  [4]cause // finished, newest first
 
 	faultSignal int
 	faultEvent  uint64
@@ -161,7 +161,7 @@ func (p *Process) finishAll(at Point, outcome recording.Outcome, detail string) 
 }
 
 func (p *Process) releaseAll() {
-	if p.lastFinished.call != nil {
+	if p.recent[0].call != nil {
 		p.tracker.release(func(c *call) bool { return c.process == p })
 	}
 }
