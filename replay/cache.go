@@ -65,6 +65,7 @@ func (s *session) resume(log uint32, event uint64) (*process, error) {
 	}
 	if err = errors.Join(err, p.sync()); err != nil {
 		p.close()
+		s.options.Remark(fmt.Sprintf("the cached keyframe before event %d:%d is passed over: %v", log, event, err))
 		return nil, err
 	}
 	s.cache.since = time.Now()

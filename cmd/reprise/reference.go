@@ -24,7 +24,7 @@ or a path that starts with . or /: an exported file, or a folder that record -o 
 
 func oneReference(cmd *cobra.Command, args []string) error {
 	if len(args) != 1 {
-		return usageError(cmd, errors.New("name one invocation or recording, such as an id from `reprise ls`, or ./recording"))
+		return usageError(cmd, errors.New("name one recording or invocation, such as ./recording or an id from `reprise ls`"))
 	}
 	return nil
 }
