@@ -68,6 +68,7 @@ type prover struct {
 	workers sync.WaitGroup
 
 	// These belong to the caller of prove.
+	maxWait  time.Duration
 	patience time.Duration
 	earned   time.Time // until when patience has been added
 
@@ -78,7 +79,7 @@ type prover struct {
 }
 
 func newProver(environ []string) *prover {
-	p := &prover{environ: environ, trials: newCache[[sha256.Size]byte, *trial](maxProofs), patience: maxWait, earned: time.Now()}
+	p := &prover{environ: environ, trials: newCache[[sha256.Size]byte, *trial](maxProofs), maxWait: maxWait}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p
 }
@@ -118,7 +119,7 @@ func (p *prover) prove(c claim) proof {
 
 func (p *prover) await(done <-chan struct{}) {
 	began := time.Now()
-	p.patience = min(maxWait, p.patience+began.Sub(p.earned)/waitShare)
+	p.patience = min(p.maxWait, p.patience+began.Sub(p.earned)/waitShare)
 	select {
 	case <-done:
 	case <-time.After(p.patience):

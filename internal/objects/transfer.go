@@ -98,13 +98,14 @@ func (t *transfer) obstacle(placed bool) string {
 		return "the response may not be the object's own bytes; read it untransformed"
 	case strings.Contains(t.request.Path, "+"):
 		return "stores differ on what a + in a path means; write it as %2B"
-	case !t.Peer.IsValid():
-		return "the connection was made while nothing was recorded; reads on a new one will be references"
 	}
 	for name := range t.request.Query {
 		if !leavesContent(name) {
 			return "the query has a parameter that may change the content; read the object without it"
 		}
+	}
+	if !t.Peer.IsValid() {
+		return "the connection was made while nothing was recorded; reads on a new one will be references"
 	}
 	return ""
 }
