@@ -64,7 +64,7 @@ func serve(dir string, config *embedgw.Config, reader auth.Account) error {
 		}
 	}
 	config.IAMService = accounts
-	backend, err := posix.New(data, meta.XattrMeta{}, posix.PosixOpts{VersioningDir: versions, NewDirPerm: 0o700})
+	backend, err := posix.New(data, meta.XattrMeta{}, posix.PosixOpts{VersioningDir: versions, NewDirPerm: 0o700, CopyObjectThreshold: 5 << 30})
 	if err != nil {
 		return err
 	}
