@@ -5,15 +5,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/reprise-faas/reprise/internal/cpu"
 	"github.com/reprise-faas/reprise/internal/memfile"
 	"github.com/reprise-faas/reprise/recorder/internal/relay"
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
@@ -29,8 +26,8 @@ func record(o Options) (Result, error) {
 	if err != nil && !errors.Is(err, exec.ErrDot) {
 		return Result{}, cannotStart(o.Command[0], errors.Unwrap(err))
 	}
-	config := supervisor.Config{Started: time.Now(), CacheDir: o.CacheDir, KeyframeInterval: o.KeyframeInterval}
-	if config.Dir, err = filepath.Abs(o.Dir); err != nil {
+	j, err := newJob(o)
+	if err != nil {
 		return Result{}, err
 	}
 	tree, err := supervisor.NewTree()
@@ -38,20 +35,17 @@ func record(o Options) (Result, error) {
 		return Result{}, err
 	}
 	defer tree.Close()
-	store, err := recording.Create(o.Dir, recording.Manifest{
-		Architecture: runtime.GOARCH, CPUFeatures: cpu.Features(),
-		Name: o.Name, Command: o.Command, Started: config.Started,
-	})
-	if err != nil {
-		return Result{}, fmt.Errorf("cannot create the recording: %w", err)
+	if err := j.prepare(); err != nil {
+		return Result{}, err
 	}
 
-	s := supervisor.New(tree, config, store)
-	root, err := start(tree, program, o.Command)
+	config, finish := j.supervise(o.Remark)
+	s := supervisor.New(tree, config)
+	root, err := start(tree, program, j)
 	if err != nil {
-		return Result{}, errors.Join(cannotStart(o.Command[0], err), recording.Remove(o.Dir))
+		return Result{}, errors.Join(cannotStart(o.Command[0], err), j.undo())
 	}
-	defer keepStandby(tree, config, o.StandbyArgs)()
+	defer keepStandby(tree, j, standbyDelay)()
 	reports := make(chan supervisor.Report)
 	go func() { reports <- s.Run() }()
 	state, err := root.Wait()
@@ -60,14 +54,33 @@ func record(o Options) (Result, error) {
 	}
 	s.RootEnded(state.Sys().(syscall.WaitStatus))
 	report := <-reports
-	if report.StartError != nil {
-		return Result{}, errors.Join(cannotStart(o.Command[0], report.StartError), recording.Remove(o.Dir))
+	if report.Err = errors.Join(report.Err, finish()); report.StartError != nil {
+		return Result{}, errors.Join(cannotStart(o.Command[0], report.StartError), j.undo())
 	}
-	return Result{State: state, Gaps: report.Gaps, Err: report.Err}, nil
+	return Result{State: state, Recording: j.ID, Invocations: report.Invocations, Gaps: report.Gaps, Err: report.Err}, nil
+}
+
+// prepare refuses what can never work. A store that only fails at present does not stop the command.
+func (j *job) prepare() error {
+	if j.Dir == "" {
+		return j.Store.Check()
+	}
+	writer, err := recording.Create(j.Dir, j.Manifest)
+	if err != nil {
+		return fmt.Errorf("cannot create the recording: %w", err)
+	}
+	return writer.Close()
+}
+
+func (j *job) undo() error {
+	if j.Dir == "" {
+		return nil
+	}
+	return recording.Remove(j.Dir)
 }
 
 // start executes the stub with the command's arguments. It loads the program itself.
-func start(tree *supervisor.Tree, program string, command []string) (*os.Process, error) {
+func start(tree *supervisor.Tree, program string, j *job) (*os.Process, error) {
 	if err := tree.PrepareRoot(); err != nil {
 		return nil, err
 	}
@@ -82,8 +95,8 @@ func start(tree *supervisor.Tree, program string, command []string) (*os.Process
 	}
 	defer func() { _ = unix.Close(inherited) }()
 	launch := fmt.Sprintf("%s%d,%d,,%s", stub.LaunchVariable, inherited, supervisor.RootSlot, program)
-	root, err := os.StartProcess(memfile.Path(tree.Image), command, &os.ProcAttr{
-		Env:   append(os.Environ(), launch),
+	root, err := os.StartProcess(memfile.Path(tree.Image), j.Manifest.Command, &os.ProcAttr{
+		Env:   append(slices.Clip(j.Environ), launch),
 		Files: []*os.File{os.Stdin, os.Stdout, os.Stderr},
 	})
 	if err != nil {

@@ -1,33 +1,49 @@
 // Package recorder runs a command under the stub, and stores what it does.
 //
-// The calling process is the command's parent and its supervisor. A command that runs for more
-// than a moment also gets a standby: a copy of the calling program that sleeps, and takes over the
-// recording if the supervisor dies.
+// The calling process is the command's parent and its supervisor. The command also gets a standby:
+// a copy of the calling program that sleeps, and takes over the recording if the supervisor dies.
 package recorder
 
 import (
 	"os"
 	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/reprise-faas/reprise/recording/store"
 )
+
+// DefaultKeyframeSpacing keeps the replay of any call within a few seconds.
+const DefaultKeyframeSpacing = 2 * time.Second
 
 // Options says what to record, and where.
 type Options struct {
 	Command []string // its first word is looked up in PATH
-	Dir     string   // for the recording; empty or new
-	Name    string   // a label, which is optional
-	// CacheDir keeps what is worked out once for each mapped file. It is optional.
+	Name    string   // of the function; in a store it is by default that of the command or its script
+
+	// Dir, an empty or new folder, gets a plain recording that needs nothing else. Without it, the
+	// recording goes into Store, and its invocations are listed there.
+	Dir   string
+	Store store.Config
+	// CacheDir keeps what is worked out once for each program and library. It is optional.
 	CacheDir string
-	// KeyframeInterval asks for keyframes at which a replay can start. With 0 they only end gaps.
-	KeyframeInterval time.Duration
+
+	// KeyframeInterval asks for keyframes by the clock. KeyframeSpacing asks a server for one whenever
+	// its replay from the last would take that long. With neither, keyframes only end gaps.
+	KeyframeInterval, KeyframeSpacing time.Duration
 	// StandbyArgs are the arguments, if any, with which the calling program runs Standby.
 	StandbyArgs []string
+	// Remark, if set, is told at once when the recording cannot be written, and when it can again.
+	Remark func(text string)
 }
 
 // A Result says how a command that was started has ended, and how its recording went.
 type Result struct {
-	State *os.ProcessState
-	Gaps  []string // the distinct reasons for gaps
-	Err   error    // the recording is incomplete
+	State       *os.ProcessState
+	Recording   uuid.UUID // in the store
+	Invocations int
+	Gaps        []string // the distinct reasons for gaps
+	Err         error    // the recording is incomplete, or has not all reached the store yet
 }
 
 // Record runs a command in this process's place. The command gets its environment, all the

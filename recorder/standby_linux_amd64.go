@@ -1,7 +1,8 @@
 package recorder
 
 import (
-	"encoding/json"
+	"encoding/gob"
+	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -11,28 +12,36 @@ import (
 	"github.com/reprise-faas/reprise/recorder/internal/supervisor"
 )
 
-// standbyDelay spares a short command the cost of another process.
-const standbyDelay = 200 * time.Millisecond
+const (
+	// standbyDelay spares a short command the cost of another process.
+	standbyDelay = 100 * time.Millisecond
+	// steadyTime is how long a standby has to last for the next to start without a longer wait.
+	steadyTime = 10 * time.Second
+)
 
-// handover is what a standby reads from its stdin. The end of that tells it that its supervisor is
-// gone. The tree's three files are its descriptors 3 to 5.
-type handover struct {
-	Config supervisor.Config
-	Args   []string
-}
-
-// keepStandby has a standby running until stop is called. Recording works without one.
-func keepStandby(tree *supervisor.Tree, config supervisor.Config, args []string) (stop func()) {
-	if len(args) == 0 {
+// keepStandby has a standby running until stop is called. Recording works without one. With no delay,
+// it returns only when the first has been started.
+//
+// A standby reads the job from its stdin. The end of that tells it that its supervisor is gone. The
+// tree's three files are its descriptors 3 to 5.
+func keepStandby(tree *supervisor.Tree, j *job, delay time.Duration) (stop func()) {
+	if len(j.StandbyArgs) == 0 {
 		return func() {}
+	}
+	var cmd *exec.Cmd
+	if delay == 0 {
+		cmd = startStandby(tree, j)
 	}
 	stopping, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
-		for delay := standbyDelay; ; delay = min(2*delay, time.Minute) {
+		for delay = standbyDelay; ; delay = min(2*delay, time.Minute) {
+			if cmd != nil && awaitStandby(cmd, stopping) > steadyTime {
+				delay = standbyDelay
+			}
 			select {
 			case <-time.After(delay):
-				runStandby(tree, handover{config, args}, stopping)
+				cmd = startStandby(tree, j)
 			case <-stopping:
 				return
 			}
@@ -44,17 +53,21 @@ func keepStandby(tree *supervisor.Tree, config supervisor.Config, args []string)
 	}
 }
 
-func runStandby(tree *supervisor.Tree, h handover, stopping <-chan struct{}) {
-	cmd := exec.Command("/proc/self/exe", h.Args...)
+func startStandby(tree *supervisor.Tree, j *job) *exec.Cmd {
+	cmd := exec.Command("/proc/self/exe", j.StandbyArgs...)
 	cmd.Args[0] = os.Args[0]
 	cmd.ExtraFiles = []*os.File{tree.Image, tree.Memory, tree.Listener}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of signals to the job
 	stdin, err := cmd.StdinPipe()
 	if err != nil || cmd.Start() != nil {
-		return
+		return nil
 	}
-	_ = json.NewEncoder(stdin).Encode(h) // if this fails, it ends
-	ended := make(chan struct{})
+	_ = gob.NewEncoder(stdin).Encode(j) // if this fails, it ends
+	return cmd
+}
+
+func awaitStandby(cmd *exec.Cmd, stopping <-chan struct{}) (lasted time.Duration) {
+	start, ended := time.Now(), make(chan struct{})
 	go func() {
 		_ = cmd.Wait()
 		close(ended)
@@ -65,14 +78,19 @@ func runStandby(tree *supervisor.Tree, h handover, stopping <-chan struct{}) {
 		_ = cmd.Process.Kill()
 		<-ended
 	}
+	return time.Since(start)
 }
 
 func standby() error {
-	var h handover
-	if err := json.NewDecoder(os.Stdin).Decode(&h); err != nil {
+	var j job
+	if err := gob.NewDecoder(os.Stdin).Decode(&j); err != nil {
 		return err
 	}
-	tree, err := supervisor.OpenTree(os.NewFile(3, "stub"), os.NewFile(4, "rings"), os.NewFile(5, "listener"))
+	files := [...]*os.File{os.NewFile(3, "stub"), os.NewFile(4, "rings"), os.NewFile(5, "listener")}
+	for fd := range files {
+		syscall.CloseOnExec(3 + fd) // a command that prints keys has no use for them
+	}
+	tree, err := supervisor.OpenTree(files[0], files[1], files[2])
 	if err != nil {
 		return err
 	}
@@ -82,7 +100,8 @@ func standby() error {
 	}
 	// The time has lost its monotonic reading on the way here.
 	now := time.Now()
-	h.Config.Started = now.Add(-now.Sub(h.Config.Started))
-	defer keepStandby(tree, h.Config, h.Args)()
-	return supervisor.NewHeir(tree, h.Config).Run().Err
+	j.Manifest.Started = now.Add(-now.Sub(j.Manifest.Started))
+	defer keepStandby(tree, &j, 0)()
+	config, finish := j.supervise(nil)
+	return errors.Join(supervisor.NewHeir(tree, config).Run().Err, finish())
 }

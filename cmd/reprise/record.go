@@ -2,11 +2,8 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"os"
 	"path/filepath"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,52 +14,56 @@ import (
 const standbyName = "standby"
 
 func recordCommand() *cobra.Command {
-	o := recorder.Options{StandbyArgs: []string{standbyName}}
+	o := recorder.Options{StandbyArgs: []string{standbyName}, Remark: remark}
 	cmd := &cobra.Command{
 		Use:   "record [-o DIR] [--name NAME] -- COMMAND...",
 		Short: "Run a command and record it",
 		Long: `Run a command and record it, with every process that it starts.
 
+The recording goes into the store, where "reprise ls" lists each HTTP call that the
+command has served. With -o it goes into a plain folder instead.
+
 Its input, output, signals and exit status pass through; after signal N the status
 is 128+N. The status is 125 if the command could not be started.`,
-		Example:               "  reprise record -o failure -- python3 app.py",
+		Example:               "  reprise record -- python3 app.py\n  reprise record -o failure -- ./script.sh",
 		DisableFlagsInUseLine: true,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			switch {
-			case !platform.Supported:
-				return platform.Unsupported("recording")
-			case len(args) == 0:
-				return usageError(cmd, errors.New("name a command to record"))
-			case o.KeyframeInterval < 0:
-				return usageError(cmd, errors.New("--keyframe-every cannot be negative"))
-			}
-			o.Command = args
-			return record(o)
-		},
+	}
+	settings := addStoreFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		switch {
+		case !platform.Supported:
+			return platform.Unsupported("recording")
+		case len(args) == 0:
+			return usageError(cmd, errors.New("name a command to record"))
+		case o.KeyframeInterval < 0 || o.KeyframeSpacing < 0:
+			return usageError(cmd, errors.New("the time between keyframes cannot be negative"))
+		case o.Dir != "" && cmd.Flags().Changed("store"):
+			return usageError(cmd, errors.New("-o and --store both say where to record: choose one"))
+		case o.Dir == "" && home() == "":
+			return errors.New("there is no data folder: name a folder with -o, or set REPRISE_HOME")
+		case o.Dir == "":
+			o.Store, err = settings.config()
+		case !cmd.Flags().Changed("keyframe-spacing"):
+			o.KeyframeSpacing = 0 // a folder is replayed whole
+		}
+		if o.Command = args; err != nil {
+			return err
+		}
+		return record(o)
 	}
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
-	flags.StringVarP(&o.Dir, "output", "o", "", "an empty or new `folder` for the recording (default: one under REPRISE_HOME)")
-	flags.StringVar(&o.Name, "name", "", "a `label` for the recording")
-	flags.DurationVar(&o.KeyframeInterval, "keyframe-every", 0, "take keyframes, at which a replay can start, at this `interval`")
+	flags.StringVarP(&o.Dir, "output", "o", "", "an empty or new `folder` for a plain recording, which is not encrypted")
+	flags.StringVar(&o.Name, "name", "", "the function's `name` (default: that of the script or program)")
+	flags.DurationVar(&o.KeyframeSpacing, "keyframe-spacing", recorder.DefaultKeyframeSpacing,
+		"take a keyframe whenever a server's replay from the last would take this `time`; 0 for never")
+	flags.DurationVar(&o.KeyframeInterval, "keyframe-every", 0, "also take one at this `interval` by the clock")
 	return cmd
 }
 
 func record(o recorder.Options) error {
-	data := home()
-	if data != "" {
+	if data := home(); data != "" {
 		o.CacheDir = filepath.Join(data, "cache")
-	}
-	chosen := o.Dir == ""
-	if chosen {
-		if data == "" {
-			return errors.New("there is no data folder: name a folder with -o, or set REPRISE_HOME")
-		}
-		dir, err := filepath.Abs(filepath.Join(data, "recordings"))
-		if err != nil {
-			return err
-		}
-		o.Dir = filepath.Join(dir, fmt.Sprintf("%s-%d", time.Now().Format("20060102-150405"), os.Getpid()))
 	}
 	result, err := recorder.Record(o)
 	if err != nil {
@@ -71,10 +72,13 @@ func record(o recorder.Options) error {
 	for _, reason := range result.Gaps {
 		remark("the recording has a gap: " + reason)
 	}
-	if result.Err != nil {
+	switch {
+	case result.Err != nil:
 		remark(result.Err.Error())
-	} else if chosen {
-		remark("to replay this run: reprise replay " + o.Dir)
+	case o.Dir == "" && result.Invocations > 0:
+		remark("to list the calls of this run: reprise ls")
+	case o.Dir == "":
+		remark("to replay this run: reprise replay " + result.Recording.String())
 	}
 	if status, ok := result.State.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		return exitStatus(128 + int(status.Signal()))

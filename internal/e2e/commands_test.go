@@ -149,16 +149,16 @@ func TestOutputFolderIsNotEmpty(t *testing.T) {
 	}
 }
 
-func TestDefaultFolder(t *testing.T) {
+func TestDefaultIsTheStore(t *testing.T) {
 	t.Parallel()
 	home := e2etest.Dir(t)
 	recorded := e2etest.Command{Env: []string{"REPRISE_HOME=" + home}}.Reprise(t, "record", "echo", "-n", "ran").Run(t)
-	_, dir, _ := strings.Cut(strings.TrimSpace(recorded.Stderr), "reprise replay ")
-	if !strings.HasPrefix(dir, home) {
-		t.Fatalf("no recording under %s is named: %v", home, recorded)
+	_, id, named := strings.Cut(strings.TrimSpace(recorded.Stderr), "reprise replay ")
+	if !named {
+		t.Fatalf("no recording is named: %v", recorded)
 	}
-	if info, err := os.Stat(dir); err != nil || info.Mode().Perm() != 0o700 {
-		t.Errorf("the recording is not private: %v, %v", info, err)
+	if info, err := os.Stat(filepath.Join(home, "store")); err != nil || info.Mode().Perm() != 0o700 {
+		t.Errorf("the store is not private: %v, %v", info, err)
 	}
-	checkReplay(t, e2etest.Command{}, dir, e2etest.Result{Stdout: "ran"})
+	checkSame(t, e2etest.Result{Stdout: "ran"}, e2etest.Command{Env: []string{"REPRISE_HOME=" + home}}.Reprise(t, "replay", id).Run(t))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -14,7 +15,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/reprise-faas/reprise/internal/e2etest"
-	"github.com/reprise-faas/reprise/recording"
 )
 
 // checkResumed checks that a replay names a gap's reason, and gives the answers around the gap.
@@ -88,11 +88,8 @@ func TestSupervisorKilled(t *testing.T) {
 	t.Parallel()
 	p := startPuppet(t, e2etest.Dir(t))
 	before := p.order("thread")
-	await(t, "a second of log, and a standby", func() bool {
-		var last time.Duration
-		eventsSoFar(p.dir, func(e *recording.Event) { last = e.Time })
-		return last > time.Second && len(children(t, p.Pid())) > 1
-	})
+	p.awaitStored(before)
+	await(t, "a standby", func() bool { return len(children(t, p.Pid())) > 1 })
 	p.Signal(unix.SIGKILL)
 	p.order("flood")
 	p.awaitResumption()
@@ -107,13 +104,16 @@ func TestSupervisorKilled(t *testing.T) {
 	checkResumed(t, p.dir, "supervisor", before, after)
 }
 
-func children(t *testing.T, pid int) (pids []string) {
+func children(t *testing.T, pid int) (pids []int) {
 	t.Helper()
 	lists, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
 	must(t, err)
 	for _, list := range lists {
 		content, _ := os.ReadFile(list) // the thread may have ended
-		pids = append(pids, strings.Fields(string(content))...)
+		for word := range strings.FieldsSeq(string(content)) {
+			child, _ := strconv.Atoi(word)
+			pids = append(pids, child)
+		}
 	}
 	return pids
 }
@@ -125,6 +125,7 @@ func TestDiskFull(t *testing.T) {
 	must(t, os.WriteFile(filler, make([]byte, 16<<20), 0o644))
 	p := startPuppet(t, disk)
 	before := p.order("thread")
+	p.awaitStored(before)
 	p.order("flood")
 	await(t, "the disk to fill", func() bool {
 		var status unix.Statfs_t

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -70,6 +71,26 @@ func TestServersFromKeyframes(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestKeyframeIsCopiedWhileTheGuestRuns(t *testing.T) {
+	t.Parallel()
+	p := startPuppet(t, e2etest.Dir(t), "--keyframe-every", "100ms")
+	p.order("elusive")
+	p.awaitKeyframe()
+	p.order("grow")
+	await(t, "a copier beside a guest that answers", func() bool {
+		for _, guest := range children(t, p.Pid()) {
+			before := children(t, guest)
+			if p.order("meanwhile"); len(before) > 0 && slices.Equal(before, children(t, guest)) {
+				return true
+			}
+		}
+		return false
+	})
+	p.awaitKeyframe()
+	p.order("check-fork")
+	checkFromEachKeyframe(t, p.dir, p.finish())
 }
 
 // A selfReport is what a puppet can tell about itself.

@@ -75,6 +75,21 @@ func (p *puppet) awaitKeyframe() {
 	await(p.t, "a keyframe", func() bool { return len(keyframes(p.dir)) > before })
 }
 
+// awaitStored waits until the log has the writing of an answer.
+func (p *puppet) awaitStored(answer string) {
+	p.t.Helper()
+	await(p.t, "the log to be stored", func() (found bool) {
+		var printing bool
+		eventsSoFar(p.dir, func(e *recording.Event) {
+			for _, f := range e.Effects {
+				printing = printing || f.Op == recording.Saw && strings.Contains(string(f.Data), answer)
+				found = found || printing && f.Op == recording.Print
+			}
+		})
+		return found
+	})
+}
+
 // awaitResumption waits until the log has a gap, and a keyframe after the last one.
 func (p *puppet) awaitResumption() {
 	p.t.Helper()
@@ -112,10 +127,13 @@ type keyframe struct {
 
 func (k keyframe) part() string { return fmt.Sprint("keyframes/", k.id) }
 
+// keyframes lists those that are complete.
 func keyframes(dir string) (found []keyframe) {
 	eventsSoFar(dir, func(e *recording.Event) {
-		if e.Kind == recording.Keyframe {
-			found = append(found, keyframe{e.Number, e.Time})
+		if k := (keyframe{e.Number, e.Time}); e.Kind == recording.Keyframe {
+			if _, err := os.Stat(filepath.Join(dir, k.part())); err == nil {
+				found = append(found, k)
+			}
 		}
 	})
 	return found

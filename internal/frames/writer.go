@@ -1,6 +1,7 @@
 package frames
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -58,14 +59,23 @@ func (w *Writer) write(payload []byte, flags byte) error {
 }
 
 // Pack writes content as a whole stream.
-func Pack(w io.Writer, content []byte) error {
+func Pack(w io.Writer, content []byte) error { return PackFrom(w, bytes.NewReader(content)) }
+
+// PackFrom writes all that r gives as a whole stream.
+func PackFrom(w io.Writer, r io.Reader) error {
 	stream := NewDenseWriter(w)
-	for payload := range slices.Chunk(content, 1<<20) {
-		if err := stream.Write(payload); err != nil {
+	var payload bytes.Buffer
+	for {
+		payload.Reset()
+		if n, err := payload.ReadFrom(io.LimitReader(r, 1<<20)); err != nil {
+			return err
+		} else if n == 0 {
+			return stream.Finish(nil)
+		}
+		if err := stream.Write(payload.Bytes()); err != nil {
 			return err
 		}
 	}
-	return stream.Finish(nil)
 }
 
 // Resume returns a Writer that goes on after the whole frames of the stream in f, each of which it

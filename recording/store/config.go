@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/reprise-faas/reprise/recording/internal/blob"
 	"github.com/reprise-faas/reprise/recording/internal/keyring"
 )
 
@@ -29,6 +30,15 @@ type Config struct {
 
 	SpoolLimit int64 // in bytes, for all writers to this store and namespace
 	CacheLimit int64 // likewise
+}
+
+// Check finds what is wrong with the settings themselves. It reads neither the keys nor the store.
+func (c Config) Check() error {
+	c, err := c.complete()
+	if err == nil {
+		_, err = blob.Open(c.Location)
+	}
+	return errors.Join(err, keyring.CheckNamespace(cmp.Or(c.Namespace, DefaultNamespace)))
 }
 
 // complete fills in the defaults, and makes paths independent of the working folder.

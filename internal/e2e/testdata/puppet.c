@@ -35,6 +35,30 @@ static void grow(void) {
         ballast[i] = history + i;
 }
 
+// A plain fork would lack each of these, or go on seeing changes to it.
+static uint64_t *elusive[4];
+
+static void add_elusive_memory(void) {
+    enum { SIZE = 64 * PAGE };
+    for (int i = 0; i < COUNT(elusive); i++)
+        elusive[i] = map(SIZE, READ_WRITE, i ? MAP_PRIVATE : MAP_SHARED, -1);
+    CHECK(!madvise(elusive[1], SIZE, MADV_DONTFORK) && !madvise(elusive[2], SIZE, MADV_WIPEONFORK));
+    CHECK(!madvise(elusive[3], SIZE, MADV_DONTFORK) && !munmap(elusive[3] + PAGE, PAGE));
+    CHECK((elusive[3] = mremap(elusive[3], PAGE, 2 * SIZE, MREMAP_MAYMOVE)) != MAP_FAILED);
+}
+
+static void stir_elusive_memory(void) {
+    for (int i = 0; i < COUNT(elusive) && elusive[i]; i++)
+        history += *elusive[i] = *elusive[i] * 5 + 1;
+}
+
+static void check_fork(void) {
+    pid_t child = fork();
+    if (!child)
+        _exit(*elusive[2] != 0 || !msync(elusive[1], PAGE, 0) || !msync(elusive[3], PAGE, 0));
+    CHECK(reap(child) == 0);
+}
+
 static long status_field(const char *name) {
     char line[256];
     long value = -1;
@@ -72,6 +96,8 @@ static const struct {
     const char *word;
     void (*run)(void);
 } orders[] = {
+    {"check-fork", check_fork},
+    {"elusive", add_elusive_memory},
     {"flood", flood},
     {"grow", grow},
     {"report", report},
@@ -86,7 +112,7 @@ SCENARIO(obey) {
     puts("ready");
     for (;;) {
         while (poll(&(struct pollfd){0, POLLIN, 0}, 1, 2) < 1)
-            continue;
+            stir_elusive_memory();
         char word[64] = {0};
         if (read(0, word, sizeof word - 1) <= 0)
             return;

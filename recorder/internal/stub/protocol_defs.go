@@ -21,6 +21,7 @@ type (
 	StartRecord  C.struct_record_start
 	EventRecord  C.struct_record_event
 	EffectRecord C.struct_record_effect
+	SocketRecord C.struct_record_socket
 	Site         C.struct_site
 	Request      C.struct_request
 	Reply        C.struct_reply
@@ -34,6 +35,7 @@ const (
 	MaxStreamFDs    = C.MAX_STREAM_FDS
 	MaxDetourCode   = C.MAX_DETOUR_CODE
 	MaxProbeChoices = C.MAX_PROBE_CHOICES
+	MaxGrants       = C.MAX_GRANTS
 	XSaveSize       = C.XSAVE_SIZE
 	PlansOffset     = C.PLANS_OFFSET
 	RingsOffset     = C.RINGS_OFFSET
@@ -48,6 +50,16 @@ const (
 	SlotClaimed   = C.SLOT_CLAIMED
 	SlotInUse     = C.SLOT_IN_USE
 	SlotAbandoned = C.SLOT_ABANDONED
+
+	RoleCopier = C.ROLE_COPIER
+)
+
+const (
+	KeyframeNow           = C.KEYFRAME_NOW
+	KeyframeAfterResponse = C.KEYFRAME_AFTER_RESPONSE
+	KeyframeInPlace       = C.KEYFRAME_IN_PLACE
+	KeyframeForgetFiles   = C.KEYFRAME_FORGET_FILES
+	KeyframeReap          = C.KEYFRAME_REAP
 )
 
 const (
@@ -69,7 +81,8 @@ const (
 	RecordChild       = C.RECORD_CHILD
 	RecordGap         = C.RECORD_GAP
 	RecordKeyframe    = C.RECORD_KEYFRAME
-	RecordKeyframeEnd = C.RECORD_KEYFRAME_END
+	RecordState       = C.RECORD_STATE
+	RecordStateEnd    = C.RECORD_STATE_END
 	RecordWrite       = C.RECORD_WRITE
 	RecordPages       = C.RECORD_PAGES
 	RecordRegisters   = C.RECORD_REGISTERS
@@ -84,6 +97,19 @@ const (
 	RecordRemap       = C.RECORD_REMAP
 	RecordDiscard     = C.RECORD_DISCARD
 	RecordSent        = C.RECORD_SENT
+	RecordCopyFile    = C.RECORD_COPY_FILE
+	RecordKeep        = C.RECORD_KEEP
+	RecordCopyKept    = C.RECORD_COPY_KEPT
+	RecordTransmitted = C.RECORD_TRANSMITTED
+	RecordReceived    = C.RECORD_RECEIVED
+	RecordSkipped     = C.RECORD_SKIPPED
+	RecordAccepted    = C.RECORD_ACCEPTED
+	RecordConnected   = C.RECORD_CONNECTED
+	RecordDuplicated  = C.RECORD_DUPLICATED
+	RecordClosed      = C.RECORD_CLOSED
+	RecordShutDown    = C.RECORD_SHUT_DOWN
+	RecordHungUp      = C.RECORD_HUNG_UP
+	RecordSpliced     = C.RECORD_SPLICED
 	RecordWillPrint   = C.RECORD_WILL_PRINT
 	RecordPrint       = C.RECORD_PRINT
 	RecordPrintData   = C.RECORD_PRINT_DATA
@@ -115,6 +141,7 @@ const (
 
 const (
 	RequestFile   = C.REQUEST_FILE
+	RequestRead   = C.REQUEST_READ
 	RequestLaunch = C.REQUEST_LAUNCH
 	RequestWatch  = C.REQUEST_WATCH
 	RequestProbe  = C.REQUEST_PROBE

@@ -9,8 +9,10 @@ type (
 	}
 	Slot struct {
 		State    uint32
+		Role     uint32
 		Log      uint32
 		Pid      uint32
+		Frozen   uint32
 		Ringless uint32
 		Notices  uint64
 		Shares   [24]uint64
@@ -59,6 +61,7 @@ type (
 		Drained  uint32
 		Keyframe uint32
 		Spare    [12]uint32
+		Grant    [64]uint64
 		Stream   [64]StreamFD
 	}
 	Record struct {
@@ -109,6 +112,16 @@ type (
 		Offset  uint64
 		Value   uint64
 	}
+	SocketRecord struct {
+		Header   Record
+		Ticks    uint64
+		Fd       uint32
+		Digest   uint32
+		Address  uint64
+		Size     uint64
+		Position uint64
+		Tail     [8]uint8
+	}
 	Site struct {
 		Fixups uint64
 		Offset uint32
@@ -144,6 +157,7 @@ const (
 	MaxStreamFDs    = 0x40
 	MaxDetourCode   = 0x30
 	MaxProbeChoices = 0x2
+	MaxGrants       = 0x40
 	XSaveSize       = 0xa80
 	PlansOffset     = 0x40000
 	RingsOffset     = 0x1000000
@@ -158,6 +172,16 @@ const (
 	SlotClaimed   = 0x1
 	SlotInUse     = 0x2
 	SlotAbandoned = 0x3
+
+	RoleCopier = 0x1
+)
+
+const (
+	KeyframeNow           = 0x1
+	KeyframeAfterResponse = 0x2
+	KeyframeInPlace       = 0x4
+	KeyframeForgetFiles   = 0x8
+	KeyframeReap          = 0x10
 )
 
 const (
@@ -179,26 +203,40 @@ const (
 	RecordChild       = 0xf
 	RecordGap         = 0x10
 	RecordKeyframe    = 0x11
-	RecordKeyframeEnd = 0x12
-	RecordWrite       = 0x13
-	RecordPages       = 0x14
-	RecordRegisters   = 0x15
-	RecordVectors     = 0x16
-	RecordMap         = 0x17
-	RecordMapFile     = 0x18
-	RecordMapShared   = 0x19
-	RecordMapView     = 0x1a
-	RecordRelease     = 0x1b
-	RecordUnmap       = 0x1c
-	RecordProtect     = 0x1d
-	RecordRemap       = 0x1e
-	RecordDiscard     = 0x1f
-	RecordSent        = 0x20
-	RecordWillPrint   = 0x21
-	RecordPrint       = 0x22
-	RecordPrintData   = 0x23
-	RecordPrintLost   = 0x24
-	RecordSaw         = 0x25
+	RecordState       = 0x12
+	RecordStateEnd    = 0x13
+	RecordWrite       = 0x1e
+	RecordPages       = 0x1f
+	RecordRegisters   = 0x20
+	RecordVectors     = 0x21
+	RecordMap         = 0x22
+	RecordMapFile     = 0x23
+	RecordMapShared   = 0x24
+	RecordMapView     = 0x25
+	RecordRelease     = 0x26
+	RecordUnmap       = 0x27
+	RecordProtect     = 0x28
+	RecordRemap       = 0x29
+	RecordDiscard     = 0x2a
+	RecordSent        = 0x2e
+	RecordCopyFile    = 0x2b
+	RecordKeep        = 0x2c
+	RecordCopyKept    = 0x2d
+	RecordTransmitted = 0x1b
+	RecordReceived    = 0x1c
+	RecordSkipped     = 0x1d
+	RecordAccepted    = 0x14
+	RecordConnected   = 0x15
+	RecordDuplicated  = 0x16
+	RecordClosed      = 0x17
+	RecordShutDown    = 0x18
+	RecordHungUp      = 0x19
+	RecordSpliced     = 0x1a
+	RecordWillPrint   = 0x2f
+	RecordPrint       = 0x30
+	RecordPrintData   = 0x31
+	RecordPrintLost   = 0x32
+	RecordSaw         = 0x33
 )
 
 const (
@@ -225,7 +263,8 @@ const (
 
 const (
 	RequestFile   = 0x0
-	RequestLaunch = 0x1
-	RequestWatch  = 0x2
-	RequestProbe  = 0x3
+	RequestRead   = 0x1
+	RequestLaunch = 0x2
+	RequestWatch  = 0x3
+	RequestProbe  = 0x4
 )

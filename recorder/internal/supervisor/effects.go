@@ -8,6 +8,7 @@ import (
 	"math/bits"
 
 	"github.com/reprise-faas/reprise/internal/cpu"
+	"github.com/reprise-faas/reprise/recorder/internal/filecache"
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
 	"github.com/reprise-faas/reprise/recording"
 )
@@ -15,6 +16,8 @@ import (
 const (
 	// maxEventSize is where an event is continued in the next, well within the format's limit.
 	maxEventSize = 256 << 10
+	// maxEffectsPerRecord is more than the pieces into which its data can be cut.
+	maxEffectsPerRecord = 2 * stub.MaxRecordData / minPiece
 	// maxWillPrint is the most buffers that one call can name.
 	maxWillPrint = 1024
 	maxThreads   = 1 << 16
@@ -31,12 +34,13 @@ var rangeOps = map[uint32]recording.Op{
 func (s *scribe) effect(kind uint32, r *stub.EffectRecord, data []byte) error {
 	switch kind {
 	case stub.RecordWrite:
-		s.addPlain(recording.Write, r.Address, data)
+		s.makeRoom()
+		s.addInput(r.Address, data)
 	case stub.RecordSaw:
 		s.addPlain(recording.Saw, r.Address, data)
 	case stub.RecordSent:
 		f := s.addPlain(recording.Sent, r.Address, nil)
-		f.Size, f.Value = r.Size, r.Value
+		f.Size, f.Offset, f.Value = r.Size, r.Offset, r.Value
 	default:
 		return s.rareEffect(kind, r, data)
 	}
@@ -47,7 +51,7 @@ func (s *scribe) rareEffect(kind uint32, r *stub.EffectRecord, data []byte) erro
 	f := recording.Effect{Addr: r.Address, Size: r.Size, Offset: r.Offset, Value: r.Value}
 	switch kind {
 	case stub.RecordPages:
-		return s.pages(r.Address, data)
+		return s.addPages(r.Address, data)
 	case stub.RecordRegisters:
 		if r.Value>>recording.NumRegisters != 0 || len(data) != 8*bits.OnesCount64(r.Value) {
 			return errDamaged
@@ -61,11 +65,14 @@ func (s *scribe) rareEffect(kind uint32, r *stub.EffectRecord, data []byte) erro
 		start := len(s.buffer)
 		s.buffer = cpu.AppendVectors(s.buffer, (*[cpu.XSaveSize]byte)(data))
 		f.Op, f.Data = recording.SetVectors, s.buffer[start:]
-	case stub.RecordMapFile:
-		if len(data) != sha256.Size {
-			return errDamaged
-		}
-		f.Op, f.Source, f.Data = recording.Map, recording.Source{Kind: recording.File, Name: string(data)}, s.paths(data)
+	case stub.RecordMapFile, stub.RecordCopyFile:
+		return s.useFile(kind, f, data)
+	case stub.RecordKeep:
+		f.Op, f.Source = recording.Keep, sharedSource(data)
+		s.history.pace.countCopy(min(r.Size, maxTransfer))
+	case stub.RecordCopyKept:
+		f.Op, f.Source = recording.Copy, sharedSource(data)
+		s.history.pace.countCopy(min(r.Size, maxTransfer))
 	case stub.RecordMapShared:
 		f.Op, f.Source = recording.Map, sharedSource(data)
 	case stub.RecordMapView:
@@ -83,20 +90,47 @@ func (s *scribe) rareEffect(kind uint32, r *stub.EffectRecord, data []byte) erro
 	return nil
 }
 
+func (s *scribe) useFile(kind uint32, f recording.Effect, name []byte) error {
+	if len(name) != sha256.Size {
+		return errDamaged
+	}
+	digest := filecache.Digest(name)
+	path, stored := s.history.files.find(digest)
+	if !stored {
+		owner := s.history
+		if s.framing {
+			owner = s.keyframe.owner
+		}
+		owner.pace.wishes |= stub.KeyframeForgetFiles
+		s.gap("the supervisor died before it had stored a file", s.time)
+		return nil
+	}
+	f.Op, f.Source = recording.Copy, recording.Source{Kind: recording.File, Name: string(digest[:])}
+	if kind == stub.RecordMapFile {
+		f.Op, f.Data = recording.Map, path
+	}
+	s.add(f)
+	return nil
+}
+
 func sharedSource(name []byte) recording.Source {
 	const maxName = 32
 	return recording.Source{Kind: recording.Shared, Name: string(name[:min(len(name), maxName)])}
 }
 
-// makeRoom leaves an event open that can take another effect.
+// makeRoom leaves an event open that can take the effects of another record.
 func (s *scribe) makeRoom() {
-	if s.event.Kind == 0 || s.size >= maxEventSize || len(s.event.Effects) == recording.MaxEffects {
-		s.begin(recording.Changes, 0)
+	if s.event.Kind == 0 || s.size >= maxEventSize || len(s.event.Effects) > recording.MaxEffects-maxEffectsPerRecord {
+		s.begin(recording.Changes, s.time)
 	}
 }
 
 func (s *scribe) addPlain(op recording.Op, address uint64, data []byte) *recording.Effect {
 	s.makeRoom()
+	return s.addHere(op, address, data)
+}
+
+func (s *scribe) addHere(op recording.Op, address uint64, data []byte) *recording.Effect {
 	s.size += len(data)
 	s.event.Effects = append(s.event.Effects, recording.Effect{})
 	f := &s.event.Effects[len(s.event.Effects)-1]
@@ -135,28 +169,8 @@ func (s *scribe) print(kind uint32, r *stub.EffectRecord, data []byte) error {
 			"%d bytes went from a pipe to descriptor %d inside the kernel, and were not recorded", r.Size, r.Value)}
 	}
 	s.addOrdered(r.Offset, f)
-	return nil
-}
-
-// pages stores each page once, and joins those that follow each other in both places.
-func (s *scribe) pages(address uint64, data []byte) error {
-	if len(data)%recording.PageSize != 0 {
-		return errDamaged
-	}
-	for ; len(data) > 0 && s.store != nil; data, address = data[recording.PageSize:], address+recording.PageSize {
-		offset, err := s.log.AddData(data[:recording.PageSize])
-		s.check(err)
-		if n := len(s.event.Effects); s.event.Kind != 0 && n > 0 {
-			last := &s.event.Effects[n-1]
-			if last.Op == recording.Copy && last.Addr+last.Size == address && last.Offset+last.Size == offset {
-				last.Size += recording.PageSize
-				continue
-			}
-		}
-		s.add(recording.Effect{
-			Op: recording.Copy, Addr: address, Size: recording.PageSize, Offset: offset,
-			Source: recording.Source{Kind: recording.Pages},
-		})
+	if kind != stub.RecordPrintLost && s.isFollowing() {
+		s.history.calls.Printed(s.point(), int(r.Value), max(int(min(r.Size, maxTransfer)), len(data)), data)
 	}
 	return nil
 }

@@ -20,45 +20,57 @@ import (
 	"github.com/reprise-faas/reprise/internal/memfile"
 	"github.com/reprise-faas/reprise/recorder/internal/filecache"
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
-	"github.com/reprise-faas/reprise/recording"
 )
 
 const (
 	maxFileSize = 2 << 30
 	// A file that changed more recently than this could change again with the same time stamps.
 	settlingTime = 2 * time.Second
+	// smallFileSize is up to where a file is stored whole for one read, and waits its turn in memory.
+	smallFileSize = 8 << 20
+	// A larger one is stored once this part of it has been read.
+	worthwhileShare = 8
+	// maxVersions bounds the digests that are remembered.
+	maxVersions = 1 << 14
 )
 
-// files stores the files that guests map, and hands out their plans. It is safe for concurrent use.
+// files identifies the files that guests map or read, has them stored, and hands out their plans. It
+// is safe for concurrent use.
 type files struct {
-	tree  *Tree
-	cache *filecache.Cache
-	store *recording.Writer // only for AddFile
-
-	copying sync.WaitGroup
+	*shelf
+	tree    *Tree
+	cache   *filecache.Cache
+	started time.Time
 
 	mu      sync.Mutex
-	known   map[filecache.Digest]*mappedFile
+	known   map[filecache.Digest]*knownFile
 	digests map[filecache.Version]filecache.Digest
-	failed  map[filecache.Digest]*os.File // packed, and still to be copied
-	err     error                         // why, until it is reported
 }
 
-type mappedFile struct {
+type knownFile struct {
 	path    []byte
 	version filecache.Version
 
 	mu    sync.Mutex
-	reply *stub.Reply // once it is stored and planned
+	reply *stub.Reply // once it is planned
 	plans probePlanner
 }
 
-func newFiles(tree *Tree, cache *filecache.Cache, store *recording.Writer) *files {
+// A guestFile is open in a guest that waits for an answer, and so cannot change it meanwhile.
+type guestFile struct {
+	file    *os.File
+	version filecache.Version
+	settled bool
+	public  bool // anyone on the machine may read it
+	content []byte
+	digest  filecache.Digest
+}
+
+func newFiles(tree *Tree, cache *filecache.Cache, started time.Time) *files {
 	return &files{
-		tree: tree, cache: cache, store: store,
-		known:   map[filecache.Digest]*mappedFile{},
+		shelf: newShelf(tree.ringDoorbell), tree: tree, cache: cache, started: started,
+		known:   map[filecache.Digest]*knownFile{},
 		digests: map[filecache.Version]filecache.Digest{},
-		failed:  map[filecache.Digest]*os.File{},
 	}
 }
 
@@ -73,47 +85,53 @@ func versionOf(f *os.File) (filecache.Version, *unix.Stat_t, error) {
 	}, st, err
 }
 
-// identify answers a guest that has mapped f. The guest waits, so it cannot change f meanwhile.
-func (fs *files) identify(f *os.File) stub.Reply {
+// examine maps and hashes a file, and passes it to use.
+func (fs *files) examine(f *os.File, use func(*guestFile, *knownFile) stub.Reply) stub.Reply {
 	version, st, err := versionOf(f)
 	if err == nil && version.Size > maxFileSize {
 		return stub.Reply{Refusal: stub.GapLargeFile}
 	}
-	var content []byte
+	g := &guestFile{
+		file: f, version: version, public: st.Mode&unix.S_IROTH != 0,
+		settled: time.Since(time.Unix(0, version.Changed)) > settlingTime,
+	}
 	if err == nil && version.Size > 0 {
-		content, err = unix.Mmap(int(f.Fd()), 0, int(version.Size), unix.PROT_READ, unix.MAP_PRIVATE)
-		defer func() { _ = unix.Munmap(content) }()
+		g.content, err = unix.Mmap(int(f.Fd()), 0, int(version.Size), unix.PROT_READ, unix.MAP_PRIVATE)
+		defer func() { _ = unix.Munmap(g.content) }()
 	}
-	settled := time.Since(time.Unix(0, version.Changed)) > settlingTime
-	var digest filecache.Digest
-	if err == nil {
-		digest, err = fs.digest(version, settled, content)
-	}
-	if err != nil {
+	if err != nil || fs.hash(g) != nil {
 		return stub.Reply{Refusal: stub.GapUnreadableFile}
 	}
+	k := fs.meet(g)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return use(g, k)
+}
 
-	m := fs.meet(digest, version, f)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.reply == nil {
-		// Other files may be secrets, or be gone in a moment, and are kept only in the recording.
-		cacheable := settled && st.Mode&unix.S_IROTH != 0
-		_ = readMapped(func() error {
-			cacheable = cacheable || bytes.HasPrefix(content, []byte(elf.ELFMAG))
-			return nil
-		})
-		plan, refusal := fs.prepare(digest, content, cacheable)
-		if refusal != stub.GapNone {
-			return stub.Reply{Refusal: refusal}
+// identify answers a guest that has mapped f.
+func (fs *files) identify(f *os.File) stub.Reply {
+	return fs.examine(f, func(g *guestFile, k *knownFile) stub.Reply {
+		if k.reply == nil {
+			plan, refusal := fs.prepare(g)
+			if refusal != stub.GapNone {
+				return stub.Reply{Refusal: refusal}
+			}
+			reply := fs.tree.publishPlan(plan)
+			reply.Digest, k.reply = g.digest, &reply
 		}
-		reply := fs.tree.publishPlan(plan)
-		reply.Digest, m.reply = digest, &reply
-		if settled && cacheable {
-			fs.cache.NoteDigest(version, digest)
-		}
+		return *k.reply
+	})
+}
+
+// identifyRead answers a guest that has read some bytes of f, and would rather refer to it.
+func (fs *files) identifyRead(f *os.File, read int64) stub.Reply {
+	version, _, _ := versionOf(f)
+	if _, met := fs.knownDigest(version); !met && version.Size > max(smallFileSize, read*worthwhileShare) {
+		return stub.Reply{Refusal: stub.GapLargeFile}
 	}
-	return *m.reply
+	return fs.examine(f, func(g *guestFile, _ *knownFile) stub.Reply {
+		return stub.Reply{Digest: g.digest, Refusal: fs.store(g)}
+	})
 }
 
 // readMapped runs a function that reads a mapped file, which someone may truncate under it.
@@ -127,125 +145,128 @@ func readMapped(read func() error) (err error) {
 	return read()
 }
 
-func (fs *files) digest(v filecache.Version, settled bool, content []byte) (filecache.Digest, error) {
+func (fs *files) knownDigest(v filecache.Version) (filecache.Digest, bool) {
 	fs.mu.Lock()
 	digest, ok := fs.digests[v]
 	fs.mu.Unlock()
-	if !ok {
-		digest, ok = fs.cache.Digest(v)
+	if ok {
+		return digest, true
 	}
-	if !ok {
-		if err := readMapped(func() error { digest = sha256.Sum256(content); return nil }); err != nil {
-			return digest, err
+	return fs.cache.Digest(v)
+}
+
+func (fs *files) hash(g *guestFile) error {
+	var ok bool
+	if g.digest, ok = fs.knownDigest(g.version); !ok {
+		hash := sha256.New()
+		if _, err := io.Copy(hash, io.NewSectionReader(g.file, 0, g.version.Size)); err != nil {
+			return err
+		}
+		if hash.Sum(g.digest[:0]); g.settled && g.isProgram() {
+			fs.cache.NoteDigest(g.version, g.digest)
 		}
 	}
-	if settled {
+	if g.settled {
 		fs.mu.Lock()
-		fs.digests[v] = digest
-		fs.mu.Unlock()
-	}
-	return digest, nil
-}
-
-func (fs *files) meet(digest filecache.Digest, v filecache.Version, f *os.File) *mappedFile {
-	fs.mu.Lock()
-	defer fs.mu.Unlock()
-	if fs.known[digest] == nil {
-		path, _ := os.Readlink(memfile.Path(f)) // only a label
-		fs.known[digest] = &mappedFile{path: []byte(path), version: v}
-	}
-	return fs.known[digest]
-}
-
-func (fs *files) lookUp(digest filecache.Digest) *mappedFile {
-	fs.mu.Lock()
-	defer fs.mu.Unlock()
-	return fs.known[digest]
-}
-
-// path returns where the file with this digest was first seen, or nil.
-func (fs *files) path(digest []byte) []byte {
-	if m := fs.lookUp(filecache.Digest(digest)); m != nil {
-		return m.path
+		defer fs.mu.Unlock()
+		if len(fs.digests) == maxVersions {
+			clear(fs.digests)
+		}
+		fs.digests[g.version] = g.digest
 	}
 	return nil
+}
+
+// isProgram tells what may lie in the cache, which is not sealed. Other files may be secrets.
+func (g *guestFile) isProgram() (isELF bool) {
+	_ = readMapped(func() error {
+		isELF = bytes.HasPrefix(g.content, []byte(elf.ELFMAG))
+		return nil
+	})
+	return isELF
+}
+
+func (g *guestFile) pack(w io.Writer) error {
+	return frames.PackFrom(w, io.NewSectionReader(g.file, 0, g.version.Size))
+}
+
+// isCommon tells a file of the image from one that a call may have left, and that is erased with it.
+func (fs *files) isCommon(g *guestFile) bool {
+	return g.version.Changed < fs.started.UnixNano() && (g.public || g.isProgram())
+}
+
+func (fs *files) meet(g *guestFile) *knownFile {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	if fs.known[g.digest] == nil {
+		path, _ := os.Readlink(memfile.Path(g.file)) // only a label
+		fs.known[g.digest] = &knownFile{path: []byte(path), version: g.version}
+	}
+	return fs.known[g.digest]
+}
+
+func (fs *files) lookUp(digest filecache.Digest) *knownFile {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	return fs.known[digest]
+}
+
+// find reports whether a file is stored or on its way, and where it was first seen, if that is known.
+func (fs *files) find(digest filecache.Digest) (path []byte, stored bool) {
+	if k := fs.lookUp(digest); k != nil {
+		path = k.path
+	}
+	return path, fs.has(digest)
 }
 
 // prepare returns a file's plan, and sees to it that the file gets into the recording.
-func (fs *files) prepare(digest filecache.Digest, content []byte, cacheable bool) (plan []byte, refusal uint32) {
-	plan, packed, err := fs.cache.Open(digest)
-	if err == nil {
-		fs.copyLater(digest, packed)
-		return plan, stub.GapNone
+func (fs *files) prepare(g *guestFile) (plan []byte, refusal uint32) {
+	if !g.isProgram() {
+		return nil, fs.store(g)
 	}
-	pack := func(w io.Writer) error { return readMapped(func() error { return frames.Pack(w, content) }) }
-	var planning sync.WaitGroup
-	var planErr error
-	planning.Go(func() { planErr = readMapped(func() (err error) { plan, err = findSites(content); return err }) })
-	cached := cacheable && fs.cache.PutFile(digest, pack) == nil
-	planning.Wait()
-	if planErr != nil {
-		return nil, stub.GapCannotPatch
-	}
-	if cached && fs.cache.PutPlan(digest, plan) == nil {
-		if _, packed, err := fs.cache.Open(digest); err == nil {
-			fs.copyLater(digest, packed)
-			return plan, stub.GapNone
+	plan, packed, err := fs.cache.Open(g.digest)
+	if err != nil {
+		var planning sync.WaitGroup
+		var planErr error
+		planning.Go(func() { planErr = readMapped(func() (err error) { plan, err = findSites(g.content); return err }) })
+		err = fs.cache.PutFile(g.digest, g.pack)
+		if planning.Wait(); planErr != nil {
+			return nil, stub.GapCannotPatch
+		}
+		if err == nil && fs.cache.PutPlan(g.digest, plan) == nil {
+			_, packed, _ = fs.cache.Open(g.digest)
+		}
+		if len(g.content) > smallFileSize {
+			go debug.FreeOSMemory() // the analysis takes far more than the supervisor otherwise does
 		}
 	}
-	if fs.store.AddFile(string(digest[:]), false, pack) != nil {
-		return nil, stub.GapNoAnswer
+	if packed == nil {
+		return plan, fs.store(g)
 	}
+	fs.addLater(g.digest, fs.isCommon(g), packed)
 	return plan, stub.GapNone
 }
 
-// copyLater takes the copy off the guest's path. A link would be quicker, but then damage to one
-// recording would reach the cache and every other.
-func (fs *files) copyLater(digest filecache.Digest, packed *os.File) {
-	fs.copying.Go(func() {
-		if err := fs.copy(digest, packed); err != nil {
-			fs.mu.Lock()
-			fs.failed[digest], fs.err = packed, err
-			fs.mu.Unlock()
-			fs.tree.ringDoorbell()
-		}
-	})
-}
-
-func (fs *files) copy(digest filecache.Digest, packed *os.File) error {
-	err := fs.store.AddFile(string(digest[:]), true, func(w io.Writer) error {
-		_, err := packed.Seek(0, io.SeekStart)
-		if err == nil {
-			_, err = io.Copy(w, packed)
-		}
-		return err
-	})
+func (fs *files) store(g *guestFile) (refusal uint32) {
+	var err error
+	switch {
+	case fs.has(g.digest):
+	case len(g.content) <= smallFileSize && fs.hasRoom():
+		err = fs.packAndAddLater(g.digest, fs.isCommon(g), g.pack)
+	default:
+		err = fs.add(g.digest, fs.isCommon(g), g.pack)
+	}
 	if err != nil {
-		return err
+		return stub.GapNoAnswer
 	}
-	return packed.Close()
+	return stub.GapNone
 }
 
-// failure returns the error of a copy that has failed since the last call.
-func (fs *files) failure() error {
-	fs.mu.Lock()
-	defer fs.mu.Unlock()
-	err := fs.err
-	fs.err = nil
-	return err
-}
-
-// retry makes the copies that have failed.
-func (fs *files) retry() error {
-	fs.mu.Lock()
-	defer fs.mu.Unlock()
-	for digest, packed := range fs.failed {
-		if err := fs.copy(digest, packed); err != nil {
-			return err
-		}
-		delete(fs.failed, digest)
+// keep stores a file of the supervisor's own, and returns its name.
+func (fs *files) keep(content []byte) (string, error) {
+	digest := sha256.Sum256(content)
+	if fs.has(digest) {
+		return string(digest[:]), nil
 	}
-	return nil
+	return string(digest[:]), fs.packAndAddLater(digest, false, func(w io.Writer) error { return frames.Pack(w, content) })
 }
-
-func (fs *files) wait() { fs.copying.Wait() }

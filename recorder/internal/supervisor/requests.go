@@ -72,7 +72,7 @@ func (s *server) answer(conn *net.UnixConn) {
 	var rights []byte
 	admitted := err == nil && n == len(bytesOf(&request)) && subtle.ConstantTimeCompare(request.Secret[:], s.secret[:]) == 1
 	if admitted {
-		defer s.keepBeating()()
+		defer s.tree.keepBeating()()
 		reply, rights = s.handle(&request, file, conn)
 	}
 	// While the guest's file is open here, its locks are held and it cannot be executed.
@@ -88,6 +88,8 @@ func (s *server) handle(request *stub.Request, file *os.File, conn *net.UnixConn
 	switch {
 	case request.Kind == stub.RequestFile && file != nil:
 		return s.files.identify(file), nil
+	case request.Kind == stub.RequestRead && file != nil:
+		return s.files.identifyRead(file, int64(request.Offset)), nil
 	case request.Kind == stub.RequestProbe:
 		return s.files.planProbes(request.Digest, uint64(request.Offset)), nil
 	case request.Kind == stub.RequestWatch && request.Offset < stub.MaxSlots:
@@ -112,11 +114,11 @@ func peerPid(conn *net.UnixConn) (pid int) {
 }
 
 // keepBeating shows waiting stubs that work goes on, until stop is called.
-func (s *server) keepBeating() (stop func()) {
+func (t *Tree) keepBeating() (stop func()) {
 	done := make(chan struct{})
 	timer := time.AfterFunc(beatInterval, func() {
 		for ticks := time.Tick(beatInterval); ; {
-			s.tree.beat()
+			t.beat()
 			select {
 			case <-ticks:
 			case <-done:
@@ -124,7 +126,7 @@ func (s *server) keepBeating() (stop func()) {
 			}
 		}
 	})
-	s.tree.beat()
+	t.beat()
 	return func() {
 		timer.Stop()
 		close(done)

@@ -68,7 +68,20 @@ func (r *ring) release() {
 	wake(&r.header.Drained)
 }
 
-func (r *ring) requestKeyframe() { atomic.StoreUint32(&r.header.Keyframe, 1) }
+func (r *ring) wish(keyframe uint32) { atomic.OrUint32(&r.header.Keyframe, keyframe) }
+
+func (r *ring) withdrawWish() { atomic.AndUint32(&r.header.Keyframe, stub.KeyframeReap) }
+
+// grant lets the stub leave a descriptor's input out of the ring, up to a position.
+func (r *ring) grant(fd uint32, position uint64) {
+	atomic.StoreUint64(&r.header.Grant[fd%stub.MaxGrants], position)
+}
+
+func (r *ring) revokeGrants() {
+	for fd := range uint32(stub.MaxGrants) {
+		r.grant(fd, 0)
+	}
+}
 
 // erase frees the ring's memory, which leaves it zeroed for the next process.
 func (r *ring) erase() {

@@ -14,43 +14,50 @@ import (
 	"github.com/reprise-faas/reprise/recording"
 )
 
-// A scribe turns one process's records into events.
+// A scribe turns one ring's records into events.
 //
 // It keeps one event open, and adds effects to it until the next begins. Their data still lies in
 // the ring, so the event is also ended with each batch; what follows goes into a Changes event.
 type scribe struct {
-	clock *clock
-	paths func(digest []byte) []byte
-	onGap func(reason string)
+	history *history
+	clock   *clock
 
-	store    *recording.Writer    // nil during an outage, like log
-	log      *recording.LogWriter //
-	keyframe *recording.LogWriter // gets the events while one is written
-	framing  bool                 // the stub is writing one, whether or not it is being stored
-	inGap    bool
-	err      error // the first from the store, which begins an outage
+	framing  bool      // the records are a keyframe's, whether or not that is being stored
+	keyframe *keyframe // which gets them
 
 	thread uint32
+	time   time.Duration   // of the last record that had one
 	event  recording.Event // open unless its Kind is 0
+	call   uint32          // the number of the last that was entered
 	args   [6]uint64
 	size   int    // of its effects' data
 	buffer []byte // for data that is not in the ring as it is stored
+	tail   [8]byte
 
-	lostChildren []uint32                       // logs that began during a gap, until the supervisor takes note
-	starts       int                            // how many programs the process has begun to load
-	willPrint    map[uint32][]stub.EffectRecord // by thread, during its call
-	exit         *int64                         // the status of the last call, if that was an exit
-	exiting      bool                           // it was exit_group, after which other threads may still run a little
+	starts    int                            // how many programs the process has begun to load
+	willPrint map[uint32][]stub.EffectRecord // by thread, during its call
+	exit      *int64                         // the status of the last call, if that was an exit
+	exiting   bool                           // it was exit_group, after which other threads may still run a little
+}
+
+func newScribe(h *history) *scribe {
+	return &scribe{history: h, clock: h.clock, willPrint: map[uint32][]stub.EffectRecord{}}
 }
 
 func (s *scribe) record(kind uint32, record []byte) error {
 	switch {
 	case kind >= stub.RecordWrite:
 		r, data, err := split[stub.EffectRecord](record)
-		if err != nil || s.discarding() {
+		if err != nil || s.destination() == nil {
 			return err
 		}
 		return s.effect(kind, &r, data)
+	case kind >= stub.RecordAccepted:
+		r, data, err := split[stub.SocketRecord](record)
+		if err != nil || !s.isFollowing() {
+			return err
+		}
+		return s.socket(kind, &r, data)
 	case kind == stub.RecordClock:
 		r, _, err := split[stub.ClockRecord](record)
 		if err == nil {
@@ -84,7 +91,19 @@ func (s *scribe) record(kind uint32, record []byte) error {
 	}
 }
 
-func (s *scribe) discarding() bool { return s.log == nil || s.inGap && s.keyframe == nil }
+// isFollowing reports whether the records go into the process's own log.
+func (s *scribe) isFollowing() bool { return !s.framing && !s.history.inGap && s.history.isWritable() }
+
+// destination is nil while the records are thrown away.
+func (s *scribe) destination() *recording.LogWriter {
+	if s.isFollowing() {
+		return s.history.log
+	}
+	if s.keyframe.isWritable() {
+		return s.keyframe.log
+	}
+	return nil
+}
 
 // begin ends the open event and opens another.
 func (s *scribe) begin(kind recording.Kind, at time.Duration) *recording.Event {
@@ -92,7 +111,7 @@ func (s *scribe) begin(kind recording.Kind, at time.Duration) *recording.Event {
 	// Here and for effects, filling in place takes half the time of assigning a literal.
 	e, effects := &s.event, s.event.Effects[:0]
 	*e = recording.Event{}
-	e.Kind, e.Thread, e.Time, e.Effects = kind, s.thread, at, effects
+	e.Kind, e.Thread, e.Time, e.Effects, s.time = kind, s.thread, at, effects, at
 	return e
 }
 
@@ -100,50 +119,38 @@ func (s *scribe) end() {
 	switch {
 	case s.event.Kind == 0:
 		return
-	case s.keyframe != nil:
-		s.check(s.keyframe.Append(&s.event))
-	case !s.discarding():
-		s.check(s.log.Append(&s.event))
+	case s.framing:
+		s.keyframe.append(&s.event)
+	case !s.history.inGap:
+		s.history.append(&s.event)
 	}
 	s.event.Kind, s.size, s.buffer = 0, 0, s.buffer[:0]
 }
 
-// write adds an event to the process's own log, even during a gap.
-func (s *scribe) write(e recording.Event) {
-	s.end()
-	if e.Thread = s.thread; s.log != nil {
-		s.check(s.log.Append(&e))
+func (s *scribe) endBatch() {
+	if s.end(); s.isFollowing() {
+		s.history.calls.Advanced(s.history.lastPoint(s.thread, s.time))
+	} else if s.keyframe != nil {
+		s.keyframe.lastRecord = s.clock.now()
 	}
-}
-
-func (s *scribe) check(err error) {
-	if err != nil && s.err == nil {
-		s.err = err
-		s.drop()
-	}
-}
-
-// drop lets go of the store, as in an outage.
-func (s *scribe) drop() {
-	s.abandonKeyframe()
-	s.store, s.log, s.inGap = nil, nil, false
 }
 
 func (s *scribe) start(r *stub.StartRecord, path string) {
-	s.end()
-	if !s.framing {
-		s.inGap, s.exit, s.exiting = false, nil, false
+	at := s.clock.at(r.Ticks)
+	if s.end(); !s.framing {
+		s.exit, s.exiting = nil, false
 		s.starts++
 		clear(s.willPrint)
+		s.history.restart(s.thread, at, path)
 	}
-	e := s.begin(recording.Start, s.clock.at(r.Ticks))
+	e := s.begin(recording.Start, at)
 	e.Number, e.Text = uint32(r.Pid), path
 	e.Layout = recording.Layout{Gate: r.Gate, ProbeGate: r.Probe, Reserved: r.Reserved, ReservedSize: r.Size}
 }
 
 func (s *scribe) enter(r *stub.EnterRecord) {
 	e := s.begin(recording.Enter, s.clock.at(r.Ticks))
-	s.args = r.Args
+	s.call, s.args = r.Number, r.Args
 	e.Digest, e.Number, e.Args = r.Digest, r.Number, s.args[:syscalls.Arity(r.Number)]
 	switch {
 	case s.exiting:
@@ -164,10 +171,18 @@ func (s *scribe) leave(r *stub.ExitRecord) {
 	default:
 		s.begin(recording.Return, at)
 	}
-	e.Result, e.Wait = r.Result, s.clock.span(r.Waited)
+	e.Result, e.Wait, s.time = r.Result, s.clock.span(r.Waited), at
 	if len(s.willPrint) > 0 {
 		delete(s.willPrint, s.thread)
 	}
+	// Neither of these lets another thread run, so the last call is the one that ends here.
+	switch {
+	case s.call == unix.SYS_LISTEN:
+		s.history.pace.serves = true
+	case s.call == unix.SYS_CLONE && s.args[0]&unix.CLONE_THREAD != 0 && r.Result > 0 && s.isFollowing():
+		s.history.calls.ThreadStarted(s.point(), uint32(r.Result))
+	}
+	s.call = 0
 }
 
 func (s *scribe) clockRead(r *stub.ClockRecord, value []byte) {
@@ -175,6 +190,31 @@ func (s *scribe) clockRead(r *stub.ClockRecord, value []byte) {
 	s.args[0], s.args[1] = uint64(r.Clock), r.Address
 	e.Digest, e.Number, e.Args = r.Digest, unix.SYS_CLOCK_GETTIME, s.args[:2]
 	s.addPlain(recording.Write, r.Address, value)
+}
+
+func (s *scribe) other(kind uint32, r *stub.EventRecord) error {
+	at, h := s.clock.at(r.Ticks), s.history
+	s.end()
+	switch kind {
+	case stub.RecordThread:
+		s.thread = r.Number
+	case stub.RecordChild:
+		h.spawn(s.thread, at, r.Number, r.Address)
+	case stub.RecordGap:
+		s.gap(describeGap(r.Number, r.Address), at)
+		s.framing, s.keyframe = false, nil
+	case stub.RecordKeyframe:
+		h.beginKeyframe(s.thread, at, r.Number, r.Address != 0)
+	case stub.RecordState:
+		s.framing, s.keyframe = true, h.keyframes[r.Number]
+	case stub.RecordStateEnd:
+		s.keyframe.append(&recording.Event{Kind: recording.End, Thread: s.thread, Time: at, Number: recording.Detached})
+		s.keyframe.complete()
+		s.framing, s.keyframe = false, nil
+	default:
+		return s.plain(kind, r, at)
+	}
+	return nil
 }
 
 var plainEvents = map[uint32]recording.Kind{
@@ -189,85 +229,44 @@ var plainEvents = map[uint32]recording.Kind{
 	stub.RecordProbe:       recording.Probe,
 }
 
-func (s *scribe) other(kind uint32, r *stub.EventRecord) error {
-	at := s.clock.at(r.Ticks)
-	switch kind {
-	case stub.RecordThread:
-		s.end()
-		s.thread = r.Number
-	case stub.RecordChild:
-		s.write(recording.Event{Kind: recording.Child, Time: at, Number: r.Number, Order: r.Address})
-		if s.inGap {
-			s.lostChildren = append(s.lostChildren, r.Number)
-		}
-	case stub.RecordGap:
-		s.framing = false
-		s.gap(describeGap(r.Number, r.Address), at)
-	case stub.RecordKeyframe:
-		s.framing = true
-		s.beginKeyframe(r.Number)
-	case stub.RecordKeyframeEnd:
-		s.framing = false
-		s.endKeyframe(at)
-	default:
-		plain, ok := plainEvents[kind]
-		if !ok {
-			return errDamaged
-		}
-		e := s.begin(plain, at)
-		e.Digest, e.Number, e.Address = r.Digest, r.Number, r.Address
-		if plain == recording.Instruction {
-			e.Text = sites.Kind(r.Number).String()
-		}
+func (s *scribe) plain(kind uint32, r *stub.EventRecord, at time.Duration) error {
+	plain, ok := plainEvents[kind]
+	if !ok {
+		return errDamaged
+	}
+	if plain == recording.Forked && s.isFollowing() {
+		s.history.inherit(s.thread, at)
+	}
+	e := s.begin(plain, at)
+	e.Digest, e.Number, e.Address = r.Digest, r.Number, r.Address
+	switch {
+	case plain == recording.Instruction:
+		e.Text = sites.Kind(r.Number).String()
+	case plain == recording.ThreadEnd && s.isFollowing():
+		s.history.calls.ThreadEnded(s.point())
+	case plain == recording.Fault && s.isFollowing():
+		s.history.calls.Faulted(s.point(), int(r.Number))
 	}
 	return nil
 }
 
+// gap means that the records from here on are of no use, to a log or to a keyframe.
 func (s *scribe) gap(reason string, at time.Duration) {
 	s.end()
-	s.abandonKeyframe()
 	clear(s.willPrint)
 	s.exit = nil
-	if !s.inGap {
-		s.write(recording.Event{Kind: recording.Gap, Time: at, Text: reason})
+	if k := s.keyframe; k.isWritable() && k.owner != s.history {
+		k.owner.failKeyframe(reason)
 	}
-	s.inGap = true
-	s.onGap(reason)
+	s.history.interrupt(s.thread, at, reason)
 }
-
-func (s *scribe) beginKeyframe(id uint32) {
-	s.end()
-	s.abandonKeyframe()
-	if s.store != nil {
-		s.write(recording.Event{Kind: recording.Keyframe, Time: s.clock.now(), Number: id})
-	}
-	if s.store != nil {
-		s.keyframe = s.log.CreateKeyframe(id)
-	}
-}
-
-func (s *scribe) endKeyframe(at time.Duration) {
-	s.begin(recording.End, at).Number = recording.Detached
-	if s.keyframe == nil {
-		s.event.Kind = 0 // its start was lost in an outage
-		return
-	}
-	s.end()
-	if keyframe := s.keyframe; keyframe != nil {
-		s.keyframe, s.inGap = nil, false
-		s.check(keyframe.Close())
-	}
-}
-
-func (s *scribe) abandonKeyframe() { s.keyframe = nil }
 
 // finish ends the log. A write that was under way when the process was killed has nearly always
 // happened: whoever reads it often kills the writer before that runs again.
 func (s *scribe) finish(ending recording.Ending, result int64) {
 	s.end()
-	s.abandonKeyframe()
 	for thread, prints := range s.willPrint {
-		if ending != recording.Killed || s.discarding() {
+		if ending != recording.Killed || !s.isFollowing() {
 			break
 		}
 		s.thread = thread
@@ -278,9 +277,5 @@ func (s *scribe) finish(ending recording.Ending, result int64) {
 			"thread %d was killed during its last write, which is replayed whole", thread)})
 		s.end()
 	}
-	s.write(recording.Event{Kind: recording.End, Time: s.clock.now(), Number: ending, Result: result})
-	if log := s.log; log != nil {
-		s.log = nil
-		s.check(log.Close())
-	}
+	s.history.close(s.thread, ending, result)
 }

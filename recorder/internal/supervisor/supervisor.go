@@ -2,9 +2,10 @@
 
 // Package supervisor stores what the stubs of one recording report.
 //
-// One loop drains every process's ring into its log. It wakes a few times a second while records
-// come, sooner if a ring fills, and not at all while the guests are idle. Other goroutines answer
-// the stubs' requests about files, so that a slow answer holds up only the process that asked.
+// One loop drains every process's ring into its log, and finds the invocations in it. It wakes a few
+// times a second while records come, sooner if a ring fills, and not at all while the guests are
+// idle. Other goroutines answer the stubs' requests about files, so that a slow answer holds up only
+// the process that asked.
 //
 // The guests never wait long for any of this. If the store fails, the loop goes on draining and
 // throws the records away; this is an outage. When it is over, or when one supervisor takes over
@@ -14,39 +15,52 @@ package supervisor
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/google/uuid"
+
+	"github.com/reprise-faas/reprise/internal/objects"
 	"github.com/reprise-faas/reprise/recorder/internal/filecache"
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
+	"github.com/reprise-faas/reprise/recorder/internal/traffic"
 	"github.com/reprise-faas/reprise/recording"
 )
 
 const (
 	drainInterval = 200 * time.Millisecond
-	flushInterval = time.Second
-	retryInterval = time.Second
+	// lastKeyframeWait is how long the end of a recording waits for a keyframe that ends a gap.
+	lastKeyframeWait = 5 * time.Second
 	// maxReasons bounds the list in a Report.
 	maxReasons = 16
 )
 
 // Config is what a supervisor needs beside its Tree.
 type Config struct {
-	Dir      string    // of a recording that has been created
-	Started  time.Time // as in its manifest
-	CacheDir string    // may be empty
-	// KeyframeInterval asks for keyframes even without a gap, unless it is 0.
-	KeyframeInterval time.Duration
+	// Open returns the recording, as far as it is stored. It is called again after each failure.
+	// Without a Catalog, no invocation is listed and nothing outside the recording is referred to.
+	Open func() (*recording.Writer, Catalog, error)
+
+	Recording uuid.UUID
+	Function  string
+	Started   time.Time         // as in the manifest
+	Environ   []string          // the command's, which holds its credentials for object stores
+	CacheDir  string            // may be empty
+	Remark    func(text string) // may be nil
+
+	// Either of these, unless it is 0, asks for keyframes even without a gap: by the clock, or by the
+	// time that a server's replay would take.
+	KeyframeInterval, KeyframeSpacing time.Duration
 }
 
 // A Report says how a recording went.
 type Report struct {
-	StartError error    // the command's program could not be run
-	Gaps       []string // the distinct reasons
-	Err        error    // the recording could not be completed
+	StartError  error    // the command's program could not be run
+	Gaps        []string // the distinct reasons
+	Invocations int
+	Err         error // the recording could not be completed
 }
 
 // A Supervisor stores one recording.
@@ -59,31 +73,36 @@ type Supervisor struct {
 	rootStatus atomic.Pointer[syscall.WaitStatus]
 	isHeir     bool // it is not the root's parent, and will get no status
 
-	store     *recording.Writer // nil during an outage
-	outage    error             // its cause
-	retryDue  time.Duration
-	flushDue  time.Duration
-	processes [stub.MaxSlots]*process
-	unended   []uint32 // logs whose processes ended during the outage
+	archive   archive
+	tracker   *traffic.Tracker
+	examiner  *objects.Examiner
+	slots     [stub.MaxSlots]*process
+	processes []*process           // in the order of their logs, so that a parent is before its child
+	histories map[uint32]*history  // by log
+	keyframes map[uint32]*keyframe // that are being written
+	heritages map[uint32]heritage  // of the logs that are about to begin
 	report    Report
 }
 
 // New returns the supervisor of a command that is about to start.
-func New(tree *Tree, config Config, store *recording.Writer) *Supervisor {
-	return &Supervisor{
-		tree:   tree,
-		config: config,
-		clock:  newClock(config.Started),
-		files:  newFiles(tree, filecache.New(config.CacheDir), store),
-		store:  store,
+func New(tree *Tree, config Config) *Supervisor {
+	s := &Supervisor{
+		tree: tree, config: config, clock: newClock(config.Started),
+		files:     newFiles(tree, filecache.New(config.CacheDir), config.Started),
+		histories: map[uint32]*history{}, keyframes: map[uint32]*keyframe{}, heritages: map[uint32]heritage{},
 	}
+	s.examiner = objects.NewExaminer(objects.ExaminerConfig{Environ: config.Environ, Keep: s.files.keep})
+	s.tracker = traffic.New(traffic.Config{
+		Function: config.Function, Recording: config.Recording, Started: config.Started,
+		Emit: s.list, Objects: examiner{s},
+	})
+	return s
 }
 
 // NewHeir returns a supervisor that takes over from one that has died.
 func NewHeir(tree *Tree, config Config) *Supervisor {
-	store, _ := recording.Reopen(config.Dir)
-	s := New(tree, config, store)
-	s.isHeir, s.store, s.outage = true, nil, errors.New("the supervisor died")
+	s := New(tree, config)
+	s.isHeir, s.archive.outage = true, errors.New("the supervisor died")
 	return s
 }
 
@@ -96,6 +115,7 @@ func (s *Supervisor) RootEnded(status syscall.WaitStatus) {
 
 // Run supervises until the command has ended.
 func (s *Supervisor) Run() Report {
+	defer s.examiner.Close()
 	stopServing := serve(s.tree, s.files)
 	shared := s.tree.shared
 	for quietRounds := 0; ; {
@@ -113,6 +133,7 @@ func (s *Supervisor) Run() Report {
 		}
 		sleep(&shared.Doorbell, bell, timeout)
 	}
+	s.awaitRecoveries()
 	atomic.StoreUint32(&shared.Closed, 1)
 	stopServing()
 	s.complete()
@@ -120,7 +141,7 @@ func (s *Supervisor) Run() Report {
 }
 
 func (s *Supervisor) rootIsOver() bool {
-	root := s.processes[RootSlot]
+	root := s.slots[RootSlot]
 	return s.rootStatus.Load() != nil || s.isHeir && root != nil && root.dead.Load()
 }
 
@@ -128,59 +149,43 @@ func (s *Supervisor) rootIsOver() bool {
 func (s *Supervisor) round() (busy bool) {
 	s.tree.beat()
 	s.clock.update()
-	flush := s.clock.now() >= s.flushDue
-	if flush {
-		s.flushDue = s.clock.now() + flushInterval
+	s.meetProcesses()
+	s.tendArchive()
+	// A child's records are read only after the parent's that came before them.
+	for _, p := range slices.Backward(s.processes) {
+		p.look(s.tree, p.slot == RootSlot && !s.isHeir)
 	}
-	for slot := range s.processes {
-		if p := s.processAt(slot); p != nil {
-			busy = s.attend(p, flush) || busy
+	for _, p := range s.processes {
+		busy = s.attend(p) || busy
+	}
+	s.processes = slices.DeleteFunc(s.processes, func(p *process) bool { return s.slots[p.slot] != p })
+	s.tracker.Tick(s.clock.now())
+	s.commitIfDue()
+	return busy || s.tracker.Pending() || len(s.keyframes) > 0 || s.archive.isBusy()
+}
+
+func (s *Supervisor) meetProcesses() {
+	known := len(s.processes)
+	for slot := range min(max(atomic.LoadUint32(&s.tree.shared.Reach), RootSlot+1), stub.MaxSlots) {
+		if s.slots[slot] == nil && (slot == RootSlot || atomic.LoadUint32(&s.tree.shared.Slot[slot].State) >= stub.SlotInUse) {
+			s.meet(int(slot))
 		}
 	}
-	s.checkStore(s.files.failure())
-	if s.store == nil && s.clock.now() >= s.retryDue {
-		s.retryDue = s.clock.now() + retryInterval
-		s.endOutage()
-		busy = true
+	if len(s.processes) > known {
+		slices.SortFunc(s.processes, func(a, b *process) int { return cmp.Compare(a.id, b.id) })
 	}
-	return busy || s.store == nil
 }
 
-// processAt returns the process in a slot, if any, and meets it if it is new.
-func (s *Supervisor) processAt(slot int) *process {
+func (s *Supervisor) meet(slot int) {
 	shared := &s.tree.shared.Slot[slot]
-	if s.processes[slot] != nil || atomic.LoadUint32(&shared.State) < stub.SlotInUse && slot != RootSlot {
-		return s.processes[slot]
-	}
 	ring, err := s.tree.mapRing(slot)
 	if err != nil {
-		return nil // it fills its ring and enters a gap, unless a later attempt succeeds
+		return // it fills its ring and enters a gap, unless a later attempt succeeds
 	}
-	p := &process{slot: slot, id: atomic.LoadUint32(&shared.Log), ring: ring, keyframeDue: s.nextKeyframe()}
-	p.scribe = scribe{
-		clock: s.clock, paths: s.files.path, willPrint: map[uint32][]stub.EffectRecord{},
-		onGap: func(reason string) {
-			s.noteGap(reason)
-			p.scheduleRecovery(s.clock.now())
-		},
-	}
-	s.processes[slot] = p
-	s.openLog(p)
-	return p
-}
-
-func (s *Supervisor) openLog(p *process) {
-	if s.store == nil {
-		return
-	}
-	p.scribe.store, p.scribe.log, p.scribe.err = s.store, s.store.AppendLog(p.id), nil
-}
-
-func (s *Supervisor) nextKeyframe() time.Duration {
-	if s.config.KeyframeInterval == 0 {
-		return never
-	}
-	return s.clock.now() + s.config.KeyframeInterval
+	p := &process{slot: slot, id: atomic.LoadUint32(&shared.Log), ring: ring}
+	p.isCopier = slot != RootSlot && atomic.LoadUint32(&shared.Role) == stub.RoleCopier
+	p.scribe = newScribe(s.newHistory(p))
+	s.slots[slot], s.processes = p, append(s.processes, p)
 }
 
 func (s *Supervisor) noteGap(reason string) {
@@ -189,54 +194,18 @@ func (s *Supervisor) noteGap(reason string) {
 	}
 }
 
-func (s *Supervisor) attend(p *process, flush bool) (busy bool) {
-	slot := &s.tree.shared.Slot[p.slot]
-	pid := int(atomic.LoadUint32(&slot.Pid))
-	hasParentHere := p.slot == RootSlot && !s.isHeir
-	if pid != 0 && !hasParentHere {
-		if !p.watched {
-			p.watch(pid, s.tree.ringDoorbell)
-		}
-		p.poll(pid)
-		busy = p.pidfd == nil
-	}
-	// Its death is read first, so that the drain sees its last record.
-	abandoned := atomic.LoadUint32(&slot.State) == stub.SlotAbandoned
-	over := p.slot != RootSlot && (p.dead.Load() || abandoned)
-	busy = p.drain(s.tree) || busy
-	s.noteLostChildren(p)
-	if atomic.SwapUint32(&slot.Ringless, 0) != 0 {
+func (s *Supervisor) attend(p *process) (busy bool) {
+	h := p.scribe.history
+	busy = p.drain(s.tree) || p.isPolled()
+	if atomic.SwapUint32(&s.tree.shared.Slot[p.slot].Ringless, 0) != 0 {
 		p.scribe.gap(describeGap(stub.GapNoMemory, 0), s.clock.now())
 	}
-	if over {
-		if abandoned {
-			p.scribe.exit = new(int64(0))
-		}
+	h.giveUpOnKeyframe(p.over)
+	if p.over && !h.isRecovering() {
 		s.retire(p)
 		return true
 	}
-	if flush {
-		p.flush()
-	}
-	if s.store != nil && s.clock.now() >= p.keyframeDue {
-		p.ring.requestKeyframe()
-		p.keyframeDue = s.nextKeyframe()
-	}
-	s.checkStore(p.scribe.err)
-	return busy || p.unflushed || p.keyframeDue == 0 || p.scribe.inGap && p.keyframeDue != never
-}
-
-// noteLostChildren asks for keyframes from forks whose parent's state was not stored. They may not
-// know that, if the gap began here.
-func (s *Supervisor) noteLostChildren(parent *process) {
-	for _, id := range parent.scribe.lostChildren {
-		for slot := range s.processes {
-			if p := s.processAt(slot); p != nil && p.id == id && p.scribe.starts == 0 {
-				p.keyframeDue = 0
-			}
-		}
-	}
-	parent.scribe.lostChildren = nil
+	return h.paceKeyframes() || busy
 }
 
 // retire ends the log of a dead process, and frees its slot.
@@ -246,75 +215,44 @@ func (s *Supervisor) retire(p *process) {
 	s.endLog(p, ending, result)
 	p.ring.erase()
 	p.close()
-	s.processes[p.slot] = nil
+	s.slots[p.slot] = nil
 	atomic.AddUint32(&s.tree.shared.Processes, ^uint32(0))
 	atomic.StoreUint32(&s.tree.shared.Slot[p.slot].State, stub.SlotFree)
 }
 
 func (s *Supervisor) endLog(p *process, ending recording.Ending, result int64) {
+	if p.isCopier {
+		s.copierEnded(p)
+		return
+	}
 	if reason := atomic.LoadUint32(&p.ring.header.Left); reason != stub.GapNone {
 		p.scribe.gap(describeGap(reason, 0), s.clock.now())
 	}
 	p.scribe.finish(ending, result)
-	if s.checkStore(p.scribe.err); s.store == nil {
-		s.unended = append(s.unended, p.id)
-	}
 }
 
-// checkStore begins an outage if err is not nil. The logs share the pool of pages, so none of them
-// can be trusted to go on.
-func (s *Supervisor) checkStore(err error) {
-	if err == nil || s.store == nil {
-		return
-	}
-	for _, p := range s.processes {
-		if p != nil {
-			p.scribe.drop()
+// awaitRecoveries lets the keyframes finish without which the last events could not be replayed.
+func (s *Supervisor) awaitRecoveries() {
+	for deadline := s.clock.now() + lastKeyframeWait; s.clock.now() < deadline; {
+		bell := atomic.LoadUint32(&s.tree.shared.Doorbell)
+		s.round()
+		if !slices.ContainsFunc(s.processes, func(p *process) bool {
+			return p.scribe.history.isRecovering() && p.scribe.history.keyframe.copied
+		}) {
+			return
 		}
-	}
-	s.store.Drop()
-	s.store, s.outage = nil, fmt.Errorf("the recording could not be written: %w", err)
-	s.retryDue = s.clock.now() + retryInterval
-}
-
-// endOutage tries the store again.
-func (s *Supervisor) endOutage() {
-	reason := s.outage.Error()
-	var err error
-	if s.store, err = recording.Reopen(s.config.Dir); err != nil {
-		return
-	}
-	s.checkStore(s.files.retry())
-	for len(s.unended) > 0 && s.store != nil {
-		p := &process{id: s.unended[0], scribe: scribe{clock: s.clock, onGap: s.noteGap}}
-		s.openLog(p)
-		p.scribe.gap(reason, 0)
-		p.scribe.finish(recording.Killed, 0)
-		if s.checkStore(p.scribe.err); s.store != nil {
-			s.unended = s.unended[1:]
-		}
-	}
-	for _, p := range s.processes {
-		if p != nil && s.store != nil {
-			s.openLog(p)
-			p.scribe.inGap, p.unflushed = false, true
-			p.scribe.gap(reason, 0)
-			p.flush()
-			s.checkStore(p.scribe.err)
-		}
+		sleep(&s.tree.shared.Doorbell, bell, drainInterval)
 	}
 }
 
 // complete ends every log. Processes that outlive the command go on without being recorded.
 func (s *Supervisor) complete() {
 	s.files.wait()
-	s.retryDue = 0
+	s.archive.retryDue = 0
 	s.round()
 	for _, p := range s.processes {
-		if p == nil {
-			continue
-		}
 		ending, result := s.lastEnding(p)
+		p.head = p.ring.head()
 		p.drain(s.tree)
 		if errno := atomic.LoadUint32(&p.ring.header.Error); p.slot == RootSlot && errno != 0 && p.scribe.starts <= 1 {
 			s.report.StartError = syscall.Errno(errno)
@@ -322,11 +260,8 @@ func (s *Supervisor) complete() {
 		s.endLog(p, ending, result)
 		p.close()
 	}
-	if s.store == nil {
-		s.report.Err = s.outage
-	} else {
-		s.report.Err = s.store.Close()
-	}
+	s.files.wait()
+	s.report.Err = s.closeArchive()
 	s.files.cache.Trim()
 }
 

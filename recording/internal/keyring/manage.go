@@ -17,7 +17,7 @@ import (
 
 // Generate returns a key file with new keys for a namespace.
 func Generate(namespace string) ([]byte, error) {
-	if err := checkNamespace(namespace); err != nil {
+	if err := CheckNamespace(namespace); err != nil {
 		return nil, err
 	}
 	return format("Keep these keys secret, and keep a copy: without them nothing recorded can be read.", namespace,

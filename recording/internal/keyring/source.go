@@ -32,7 +32,7 @@ type Source struct {
 
 // Load reads the keys. If the file does not exist, the error is fs.ErrNotExist.
 func Load(s Source) (*Ring, error) {
-	if err := checkNamespace(s.Namespace); err != nil {
+	if err := CheckNamespace(s.Namespace); err != nil {
 		return nil, err
 	}
 	if s.Command != "" {

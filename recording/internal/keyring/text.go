@@ -20,7 +20,8 @@ const (
 
 var namespacePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 
-func checkNamespace(name string) error {
+// CheckNamespace says what is wrong with the name of a namespace.
+func CheckNamespace(name string) error {
 	if !namespacePattern.MatchString(name) {
 		return errors.New(`a namespace is up to 63 letters, digits and "._-", and begins with a letter or a digit`)
 	}
@@ -77,7 +78,7 @@ func (p *parser) line(line string) error {
 		return nil
 	case word == "namespace":
 		p.namespace = words[1]
-		return checkNamespace(p.namespace)
+		return CheckNamespace(p.namespace)
 	case Kind(word).noun() == "":
 		return errors.New("a line begins with namespace, decrypt, encrypt, name, sign or verify")
 	case p.namespace == "":

@@ -169,7 +169,7 @@ static noreturn void start(struct thread *t) {
 
     log_restart();
     log_other_thread(t->tid);
-    log_start(identity_program());
+    log_start(sys(getpid), identity_program());
     t->regs[RIP] = load_program(&p.elf);
     t->regs[RSP] = (u64)first.pointer;
     t->regs[RFLAGS] = INITIAL_FLAGS;

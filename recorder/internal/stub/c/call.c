@@ -13,6 +13,7 @@
 #include "arena.h"
 #include "clock.h"
 #include "clone.h"
+#include "copier.h"
 #include "exec.h"
 #include "fds.h"
 #include "futex.h"
@@ -30,6 +31,7 @@
 #include "sharing.h"
 #include "sigframe.h"
 #include "signals.h"
+#include "sockets.h"
 #include "step.h"
 #include "turn.h"
 
@@ -91,6 +93,7 @@ static FAST_PATH long generic(struct call *c) {
     if (c->stream)
         print_end(c, result);
     fds_track(c, result);
+    sockets_track(c, result);
     return result;
 }
 
@@ -106,6 +109,7 @@ static bool installs_filter(const struct call *c) {
 // A call that the table cannot describe costs a gap, unless the kernel had no use for it either.
 static long pass_through(struct call *c) {
     if (installs_filter(c)) {
+        copier_end();
         log_gap(GAP_CALL, c->number);
         confined = true;
     }
@@ -202,6 +206,12 @@ static FAST_PATH long perform(struct call *c) {
     case SYS_exit_group:
         return exit_call(c);
 
+    case SYS_wait4:
+    case SYS_waitid:
+        if (!t->borrows_memory)
+            copier_hide_from_wait(c->args[c->number == SYS_wait4 ? 2 : 3]);
+        return call_generic(c);
+
     case SYS_unshare:
     case SYS_setns:
         if (c->number == SYS_setns || (c->args[0] & CLONE_NEWPID))
@@ -239,6 +249,8 @@ static FAST_PATH long perform(struct call *c) {
     case SYS_rt_sigreturn:
         return sigframe_pop(t);
 
+    case SYS_connect:
+        return sockets_connect_call(c);
     case SYS_ioctl:
         return control_device(c);
     case SYS_ptrace:
@@ -263,7 +275,7 @@ static FAST_PATH noreturn void end_event(struct thread *t, u64 now) {
     if (unlikely(probes_waiting))
         probes_plant();
     if (unlikely(load(&ring->keyframe)))
-        keyframe_take(t);
+        keyframe_attend(t);
     if (unlikely(turn_is_over(now)))
         step_end_slice(t);
     if (unlikely(load(own_notices)))

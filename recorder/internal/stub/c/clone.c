@@ -2,8 +2,10 @@
 
 #include <linux/sched.h>
 
+#include "copier.h"
 #include "fds.h"
 #include "guest.h"
+#include "kept.h"
 #include "lease.h"
 #include "memory.h"
 #include "print.h"
@@ -11,6 +13,7 @@
 #include "sharing.h"
 #include "signals.h"
 #include "turn.h"
+#include "unforked.h"
 
 enum { FLAGS, STACK, PARENT_WORD, CHILD_WORD, TLS }; // the arguments of clone
 
@@ -121,6 +124,11 @@ static noreturn void become_child(struct thread *t, const u64 args[6], int slot)
     t->caught = 0;
     start_in_guest(t, args);
 
+    copier_forget();
+    unforked_clear();
+    logging = false;
+    kept_release_all();
+
     log_restart();
     log_other_thread(t->tid);
     if (parent_is_logged)
@@ -137,7 +145,7 @@ static noreturn void become_child(struct thread *t, const u64 args[6], int slot)
 }
 
 static long start_process(struct thread *t, const u64 args[6]) {
-    int slot = slot_claim();
+    int slot = slot_claim(ROLE_GUEST);
     sharing_join(NULL);
     log_child(slot);
     long pid = sys(clone, args[FLAGS] & ~CLONE_CHILD_CLEARTID, 0, args[PARENT_WORD],

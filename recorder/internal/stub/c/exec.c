@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "arena.h"
+#include "copier.h"
 #include "fds.h"
 #include "guest.h"
 #include "identity.h"
@@ -109,7 +110,7 @@ static bool build_launch(const struct exec *e, const struct program *p, const in
 static long launch(const struct exec *e, const struct program *p, const int fds[2]) {
     struct thread *t = e->thread;
     // Until now a vfork child has been a thread in its parent's log.
-    int slot = t->borrows_memory ? slot_claim() : own_slot;
+    int slot = t->borrows_memory ? slot_claim(ROLE_GUEST) : own_slot;
     if (slot == NO_SLOT)
         return NOT_RECORDED;
     struct ring *next = t->borrows_memory ? slot_map_header(slot) : ring;
@@ -137,8 +138,10 @@ static long launch(const struct exec *e, const struct program *p, const int fds[
 
 static long exec(const struct exec *e) {
     struct program p;
-    if (!e->thread->borrows_memory)
+    if (!e->thread->borrows_memory) {
         print_settle(e->thread);
+        copier_end(); // the next program would get SIGCHLD for it
+    }
     enum gap_reason refusal = GAP_FOREIGN_PROGRAM;
     if (e->path && !confined)
         refusal = program_open(&p, e->path, e->name_lasts ? e->name : NULL);

@@ -12,10 +12,13 @@
 #include "guest.h"
 #include "partners.h"
 #include "ring.h"
+#include "sockets.h"
 
-// An entry of process.fds is a stream and a class.
+// An entry of process.fds is a stream, a class and two flags.
 #define STREAM 0x03
 #define CLASS 0x1c
+#define SOCKET 0x20
+#define WROTE_BULK 0x40
 enum fd_class {
     UNKNOWN = 0 << 2,
     // It may block, whatever its flags are now: they belong to an open file that others may have.
@@ -39,7 +42,7 @@ static void set_entry(struct process *p, u32 fd, u8 value) {
 static void reclassify(struct process *p, enum fd_class from, enum fd_class to) {
     for (u32 fd = 0; fd < p->fd_limit; fd++)
         if ((p->fds[fd] & CLASS) == from)
-            p->fds[fd] = (p->fds[fd] & STREAM) | to;
+            p->fds[fd] = (p->fds[fd] & ~CLASS) | to;
 }
 
 static u32 known_stream(const struct process *p, u32 fd) { return entry(p, fd) & STREAM; }
@@ -52,20 +55,39 @@ static u32 stream_of_file(const struct stat *st) {
     return 0;
 }
 
-static enum fd_class classify(struct process *p, u32 fd) {
+static u8 classify(struct process *p, u32 fd) {
     struct stat st;
     if (confined || failed(sys(fstat, fd, &st)))
         return UNKNOWN;
     enum fd_class found = SHARED;
     if (S_ISDIR(st.st_mode) || S_ISBLK(st.st_mode) || S_ISREG(st.st_mode))
         found = content_maps_file(&st) || partners_map(file_id_of(&st)) ? MAPPED_FILE : PLAIN_FILE;
-    set_entry(p, fd, (known_stream(p, fd) ?: stream_of_file(&st)) | found);
-    return found;
+    u8 value =
+        (known_stream(p, fd) ?: stream_of_file(&st)) | found | (S_ISSOCK(st.st_mode) ? SOCKET : 0);
+    set_entry(p, fd, value);
+    return value;
+}
+
+static FAST_PATH u8 classified(struct process *p, u32 fd) {
+    return likely((entry(p, fd) & CLASS) != UNKNOWN) ? entry(p, fd) : classify(p, fd);
 }
 
 static FAST_PATH enum fd_class class_of(struct process *p, u32 fd) {
-    enum fd_class known = entry(p, fd) & CLASS;
-    return likely(known != UNKNOWN) ? known : classify(p, fd);
+    return classified(p, fd) & CLASS;
+}
+
+FAST_PATH bool fd_is_socket(struct process *p, u32 fd) {
+    return (classified(p, fd) & (SOCKET | STREAM)) == SOCKET;
+}
+
+bool fd_is_plain_file(struct process *p, u32 fd) { return class_of(p, fd) == PLAIN_FILE; }
+
+FAST_PATH bool fd_writes_bulk(struct process *p, u32 fd, bool now) {
+    if ((classified(p, fd) & (CLASS | STREAM)) != PLAIN_FILE)
+        return false;
+    if (now)
+        set_entry(p, fd, entry(p, fd) | WROTE_BULK);
+    return entry(p, fd) & WROTE_BULK;
 }
 
 bool fd_may_block(struct process *p, u32 fd) { return class_of(p, fd) <= BLOCKING; }
@@ -104,18 +126,40 @@ bool fds_change_mapping(const struct call *c) {
 }
 
 static bool is_own(const struct process *p, u32 fd) {
-    return entry(p, fd) == BLOCKING || entry(p, fd) == NONBLOCKING;
+    u8 value = entry(p, fd) & ~SOCKET;
+    return value == BLOCKING || value == NONBLOCKING;
+}
+
+static void set_own_class(struct process *p, u32 fd, enum fd_class class) {
+    if (is_own(p, fd))
+        set_entry(p, fd, (entry(p, fd) & SOCKET) | class);
 }
 
 static void set_blocking(struct process *p, u32 fd, bool blocking) {
-    if (is_own(p, fd))
-        set_entry(p, fd, blocking ? BLOCKING : NONBLOCKING);
+    set_own_class(p, fd, blocking ? BLOCKING : NONBLOCKING);
+}
+
+// A vfork child shares its parent's log, and not its descriptors.
+static bool is_logged_socket(const struct process *p, u32 fd) {
+    return (entry(p, fd) & SOCKET) && p == &own_process;
+}
+
+static FAST_PATH void track_close(struct process *p, u32 fd) {
+    if (is_logged_socket(p, fd)) {
+        sockets_note(RECORD_CLOSED, fd, 0);
+        sockets_reset(fd);
+    }
+    set_entry(p, fd, 0);
 }
 
 static void track_copy(struct process *p, u32 fd, u32 copy) {
-    if (is_own(p, fd))
-        set_entry(p, fd, SHARED);
+    if (copy == fd)
+        return;
+    track_close(p, copy);
+    set_own_class(p, fd, SHARED);
     set_entry(p, copy, entry(p, fd));
+    if (is_logged_socket(p, fd))
+        sockets_note(RECORD_DUPLICATED, fd, copy);
 }
 
 // Descriptors can be sent only along with control data.
@@ -175,14 +219,14 @@ FAST_PATH void fds_track(struct call *c, long result) {
     const u64 *a = c->args;
     u32 fd = a[0], value;
     if (c->number == SYS_close) // the descriptor is gone even after an error
-        set_entry(p, fd, 0);
+        track_close(p, fd);
     if (failed(result))
         return;
 
     switch (c->number) {
     case SYS_close_range:
         for (; !(a[2] & CLOSE_RANGE_CLOEXEC) && fd <= (u32)a[1] && fd < p->fd_limit; fd++)
-            p->fds[fd] = 0;
+            track_close(p, fd);
         break;
     case SYS_fcntl:
         if ((u32)a[1] == F_SETFL)
@@ -201,8 +245,12 @@ FAST_PATH void fds_track(struct call *c, long result) {
         break;
     case SYS_socket:
     case SYS_accept4:
-        set_entry(p, result,
-                  a[c->number == SYS_socket ? 1 : 3] & SOCK_NONBLOCK ? NONBLOCKING : BLOCKING);
+        set_entry(
+            p, result,
+            SOCKET | (a[c->number == SYS_socket ? 1 : 3] & SOCK_NONBLOCK ? NONBLOCKING : BLOCKING));
+        break;
+    case SYS_accept:
+        set_entry(p, result, SOCKET | BLOCKING);
         break;
     case SYS_eventfd2:
         set_entry(p, result, (a[1] & O_NONBLOCK) ? NONBLOCKING : BLOCKING);

@@ -1,11 +1,16 @@
-// What the stub remembers of each descriptor: whether it can block, whether it leads to the
-// recorded command's output, and whether its file is mapped.
+// What the stub remembers of each descriptor: whether it can block, whether it is a socket or leads
+// to the recorded command's output, and whether its file is mapped.
 #pragma once
 
 #include "call.h"
 #include "protocol.h"
 
 bool fd_may_block(struct process *p, u32 fd);
+// A socket that is the recorded command's output does not count.
+bool fd_is_socket(struct process *p, u32 fd);
+bool fd_is_plain_file(struct process *p, u32 fd);
+// Whether it is a plain file that has had a bulk write, of which this may be the first.
+bool fd_writes_bulk(struct process *p, u32 fd, bool now);
 // Returns 1 for the recorded command's stdout, 2 for its stderr, and otherwise 0.
 u32 fd_stream(struct process *p, u32 fd);
 

@@ -1,24 +1,30 @@
 #include "keyframe.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 
-#include "content.h"
-#include "identity.h"
+#include "copier.h"
+#include "kept.h"
 #include "log.h"
 #include "maps.h"
 #include "memory.h"
-#include "patch.h"
-#include "regions.h"
 #include "ring.h"
 #include "sharing.h"
+#include "signals.h"
+#include "state.h"
+#include "unchanged.h"
 
-#define READ_WRITE (PROT_READ | PROT_WRITE)
+static bool has_unidentified_files(void) {
+    FOR_EACH_REGION (r) {
+        if (r->flags & REGION_UNIDENTIFIED)
+            return true;
+    }
+    return false;
+}
 
 // Files that were mapped while the supervisor was away are neither stored nor rewritten yet.
 static void identify_files(void) {
     struct maps maps;
-    if (!maps_open(&maps))
+    if (!has_unidentified_files() || !maps_open(&maps))
         return;
     for (struct mapping m; maps_next(&maps, &m);) {
         struct region *r = region_at(m.range.start);
@@ -33,68 +39,44 @@ static void identify_files(void) {
     maps_close(&maps);
 }
 
-// Logs a part of a mapping that lies within the region r, or within none.
-static void log_part(struct maps *maps, const struct mapping *m, struct range part,
-                     const struct region *r) {
-    bool of_file = r && (r->flags & REGION_FILE);
-    bool anonymous = !m->inode || (!m->shared && (after_prefix(m->name, "/dev/zero") ||
-                                                  after_prefix(m->name, "/anon_hugepage")));
-    if (!anonymous && !of_file && !(r && (r->flags & REGION_SHARED)))
-        return log_gap(GAP_DEVICE_MAPPING, 0);
-    // Reserved address space can be vast, and a replay should not have to commit memory for it.
-    bool hidden = !(m->protection & PROT_READ);
-    if (hidden && !r && !maps_has_written(maps, part))
-        return log_effect(RECORD_MAP, part, 0, m->protection);
-
-    if (hidden)
-        sys(mprotect, part.start, size_of(part), m->protection | PROT_READ);
-    memory_log_map(r, part, READ_WRITE);
-    if (of_file && (r->flags & (REGION_SHARED | REGION_UNIDENTIFIED | REGION_CHANGED)))
-        log_pages(part);
-    else
-        maps_log_written(maps, part, m->shared && !of_file);
-    if (m->protection != READ_WRITE)
-        log_effect(RECORD_PROTECT, part, 0, m->protection);
-    if (hidden)
-        sys(mprotect, part.start, size_of(part), m->protection);
-}
-
-static void log_memory(void) {
-    struct maps maps;
-    if (!maps_open(&maps))
-        return log_gap(GAP_NO_PROC, 0);
-    log_effect(RECORD_MAP, memory_stack(), 0, READ_WRITE);
-    for (struct mapping m; logging && maps_next(&maps, &m);) {
-        for (struct range rest = m.range, part; !is_empty(rest); rest.start = part.end) {
-            const struct region *r = region_first_part(rest, &part);
-            log_part(&maps, &m, part, r);
-        }
+static void take(struct thread *t, u32 wish) {
+    if (wish & KEYFRAME_FORGET_FILES) {
+        memory_forget_files();
+        unchanged_forget_all();
     }
-    maps_close(&maps);
-}
-
-void keyframe_take(struct thread *t) {
-    // A vfork child is not the process whose state is wanted.
-    if (t->borrows_memory || confined || !ring_has_room())
-        return;
-    store(&ring->keyframe, false);
     identify_files();
+    kept_release_all();
 
     log_restart();
     log_other_thread(t->tid);
-    log_event(RECORD_KEYFRAME, increment(&tree->logs), 0, 0);
-    log_start(identity_program());
     sharing_check_size();
-    log_memory();
-    content_link_views(NULL);
-    // The other threads' vectors are live in the kernel. They log them when their turn comes.
-    for (struct thread *other = thread_after(NULL); other; other = thread_after(other)) {
-        if (other == t)
-            continue;
-        log_other_thread(other->tid);
-        log_event(RECORD_THREAD_START, 0, 0, 0);
-        log_registers(other, GENERAL_REGISTERS);
+    if (logging && ((wish & KEYFRAME_IN_PLACE) || !copier_start(t))) {
+        u32 id = increment(&tree->logs);
+        log_event(RECORD_KEYFRAME, id, 0, false);
+        if (logging) {
+            state_log_volatile(t, id, sys(getpid));
+            state_log_rest(t);
+        }
     }
     log_thread(t);
-    log_event(RECORD_KEYFRAME_END, 0, 0, 0);
+}
+
+void keyframe_attend(struct thread *t) {
+    // A vfork child is not the process whose state is wanted.
+    if (t->borrows_memory || confined)
+        return;
+    u32 wish = load(&ring->keyframe);
+    if (wish & KEYFRAME_REAP) {
+        __atomic_and_fetch(&ring->keyframe, ~KEYFRAME_REAP, __ATOMIC_SEQ_CST);
+        copier_end();
+    }
+    if (!(wish & KEYFRAME_NOW) || !ring_has_room() || !signals_block(t))
+        return;
+    take(t, exchange(&ring->keyframe, 0));
+    signals_unblock(t);
+}
+
+void keyframe_note_response(void) {
+    if (unlikely(load(&ring->keyframe) & KEYFRAME_AFTER_RESPONSE))
+        __atomic_or_fetch(&ring->keyframe, KEYFRAME_NOW, __ATOMIC_SEQ_CST);
 }

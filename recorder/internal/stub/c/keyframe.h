@@ -1,8 +1,9 @@
-// A keyframe is the whole state of a process, from which a replay can start. The supervisor asks
-// for one to end a gap. It is written through the ring like any event, so it needs no child process
-// and no copy of the guest's memory.
+// Takes the keyframes that the supervisor asks for.
 #pragma once
 
 #include "thread.h"
 
-void keyframe_take(struct thread *t);
+// Does what ring->keyframe says. It is called at the end of an event.
+void keyframe_attend(struct thread *t);
+// The process has begun to send an HTTP response.
+void keyframe_note_response(void);

@@ -63,14 +63,14 @@ u32 register_digest(const struct thread *t) {
     return ~crc;
 }
 
-void log_start(const char *program) {
+void log_start(u32 pid, const char *program) {
     u64 length = strlen(program);
     struct record_start *s = reserve(RECORD_START, sizeof *s + length);
     if (!s)
         return;
     struct range reserved = arena_reserved();
     s->ticks = ticks();
-    s->pid = sys(getpid);
+    s->pid = pid;
     s->gate = (u64)call_gate;
     s->probe = (u64)probe_gate;
     s->reserved = reserved.start;
@@ -150,8 +150,15 @@ void log_effect(enum record_type type, struct range r, u64 offset, u64 value) {
     try_effect(type, r, offset, value, NULL, 0);
 }
 
-FAST_PATH void log_sent_digest(struct range buffer, u32 digest) {
-    try_effect(RECORD_SENT, buffer, 0, digest, NULL, 0);
+FAST_PATH void log_socket(enum record_type type, struct record_socket r, u64 data, u32 size) {
+    struct record_socket *s = reserve(type, sizeof *s + size);
+    if (!s)
+        return;
+    r.header = s->header;
+    r.ticks = ticks();
+    *s = r;
+    if (!size || guest_read(s + 1, data, size))
+        ring_commit();
 }
 
 static void log_memory(enum record_type type, u64 address, u64 size) {

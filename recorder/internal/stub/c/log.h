@@ -20,7 +20,7 @@ void log_other_thread(u32 tid);
 
 u32 register_digest(const struct thread *t);
 
-void log_start(const char *program);
+void log_start(u32 pid, const char *program);
 void log_event(enum record_type type, u32 number, u32 digest, u64 address);
 void log_child(int slot);
 void log_enter(const struct thread *t, u64 now);
@@ -32,7 +32,8 @@ void log_write(u64 address, u64 size);
 void log_pages(struct range pages);
 void log_saw(u64 label, u64 address, u64 size);
 
-void log_sent_digest(struct range buffer, u32 digest);
+// Fills in the record's header and time, and adds `size` bytes of the guest's memory.
+void log_socket(enum record_type type, struct record_socket r, u64 data, u32 size);
 void log_effect(enum record_type type, struct range r, u64 offset, u64 value);
 void log_effect_with(enum record_type type, struct range r, u64 offset, u64 value, const void *data,
                      u32 size);

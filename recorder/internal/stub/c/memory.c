@@ -6,7 +6,6 @@
 #include <sys/shm.h>
 #include <sys/stat.h>
 
-#include "clock.h"
 #include "content.h"
 #include "entry.h"
 #include "fds.h"
@@ -16,6 +15,8 @@
 #include "patch.h"
 #include "ring.h"
 #include "sharing.h"
+#include "unforked.h"
+#include "version.h"
 
 #define PROTECTIONS (PROT_READ | PROT_WRITE | PROT_EXEC)
 #define DEV_ZERO 0x105
@@ -26,6 +27,7 @@
 
 static struct range stack;
 static u64 heap_end;
+static struct stat last_identified; // a loader maps each file several times in a row
 
 void memory_log_map(const struct region *r, struct range part, int protection) {
     u32 flags = r ? r->flags : 0;
@@ -38,26 +40,12 @@ void memory_log_map(const struct region *r, struct range part, int protection) {
         log_effect(RECORD_MAP, part, 0, protection);
 }
 
-static bool same_version(const struct stat *a, const struct stat *b) {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
-           a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
-}
-
-static i64 seconds_since(struct timespec time) {
-    struct timespec now;
-    clock_read(CLOCK_REALTIME_COARSE, &now);
-    return now.tv_sec - time.tv_sec;
-}
-
 // Returns the reason why the supervisor cannot store the file, if there is one.
 static enum gap_reason identify(struct region *r, int fd, const struct stat *st) {
-    // A loader maps each file several times in a row. A fresh file can change within one step of
-    // its time stamp, so it is asked about each time.
-    static struct stat last;
     static struct reply reply;
-    if (!same_version(st, &last) || reply.refusal || seconds_since(st->st_ctim) < 2)
+    if (!same_version(st, &last_identified) || reply.refusal || !is_settled(st))
         link_ask(&(struct request){.kind = REQUEST_FILE}, fd, &reply, NULL);
-    last = *st;
+    last_identified = *st;
     if (reply.refusal)
         return reply.refusal;
     r->flags &= ~REGION_UNIDENTIFIED;
@@ -72,6 +60,14 @@ void memory_identify(struct region *r, int fd) {
     if (sys(fstat, fd, &st) == 0 && same_file(r->file, file_id_of(&st)) &&
         identify(r, fd, &st) == GAP_NONE)
         patch_instructions(r);
+}
+
+void memory_forget_files(void) {
+    last_identified = (struct stat){0};
+    FOR_EACH_REGION (r) {
+        if ((r->flags & (REGION_FILE | REGION_SHARED)) == REGION_FILE)
+            r->flags |= REGION_UNIDENTIFIED;
+    }
 }
 
 static void map_anonymous(struct region *new, bool shared) {
@@ -133,6 +129,7 @@ long memory_map(const u64 args[6]) {
     bool shared = (args[3] & MAP_TYPE) != MAP_PRIVATE;
     content_before_unmap(new.range);
     regions_remove(new.range);
+    unforked_remove(new.range);
     if (args[3] & MAP_ANONYMOUS)
         map_anonymous(&new, shared);
     else
@@ -143,6 +140,7 @@ long memory_map(const u64 args[6]) {
 static void forget(struct range range) {
     content_before_unmap(range);
     regions_remove(range);
+    unforked_remove(range);
     log_effect(RECORD_UNMAP, range, 0, 0);
 }
 
@@ -222,9 +220,15 @@ long memory_remap(const u64 args[6]) {
     struct region moved = source ? *source : (struct region){0};
     moved.offset = region_offset(&moved, old.start);
     moved.range = new;
-    if (!(args[3] & MREMAP_DONTUNMAP))
+    bool unforked = unforked_contains(old.start);
+    if (!(args[3] & MREMAP_DONTUNMAP)) {
         regions_remove(old);
+        unforked_remove(old);
+    }
     regions_remove(new);
+    unforked_remove(new);
+    if (unforked)
+        unforked_add(new);
     struct region *r = source ? region_add(&moved) : NULL;
 
     // A detour's jump leads nowhere once it has moved.
@@ -283,6 +287,15 @@ static long set_wiping(struct range range, int advice) {
     return 0;
 }
 
+static long set_forking(struct range range, int advice) {
+    long result = sys(madvise, range.start, size_of(range), advice);
+    if (result == 0 && advice == MADV_DONTFORK)
+        unforked_add(range);
+    else if (advice == MADV_DOFORK && (result == 0 || result == -ENOMEM))
+        unforked_remove(range);
+    return result;
+}
+
 long memory_advise(u64 address, u64 size, int advice) {
     if (address % PAGE || address + size < address)
         return -EINVAL;
@@ -292,6 +305,9 @@ long memory_advise(u64 address, u64 size, int advice) {
     case MADV_FREE:
     case MADV_REMOVE:
         return discard(pages_of(address, size), advice);
+    case MADV_DONTFORK:
+    case MADV_DOFORK:
+        return set_forking(pages_of(address, size), advice);
     case MADV_WIPEONFORK:
     case MADV_KEEPONFORK:
         return set_wiping(pages_of(address, size), advice);
@@ -310,7 +326,7 @@ long memory_break(u64 wanted) {
     if (end > heap_end)
         log_effect(RECORD_MAP, (struct range){heap_end, end}, 0, PROT_READ | PROT_WRITE);
     else if (end < heap_end)
-        log_effect(RECORD_UNMAP, (struct range){end, heap_end}, 0, 0);
+        forget((struct range){end, heap_end});
     heap_end = end;
     return result;
 }

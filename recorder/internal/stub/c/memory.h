@@ -22,5 +22,7 @@ struct range memory_stack(void);
 void memory_log_map(const struct region *r, struct range part, int protection);
 // Gets the digest and plan of r's file, which is open at fd, and rewrites r if it is code.
 void memory_identify(struct region *r, int fd);
+// Makes every private mapping of a file unidentified again.
+void memory_forget_files(void);
 // Logs how the memory of a fork's child differs from its parent's.
 void memory_log_fork(void);

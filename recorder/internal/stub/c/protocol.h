@@ -15,6 +15,9 @@ enum {
     MAX_STREAM_FDS = 64,
     MAX_DETOUR_CODE = 48,
     MAX_PROBE_CHOICES = 2,
+    MAX_GRANTS = 64,
+    POSITION_BITS = 40, // of a position in a connection's input; those above name the connection
+    DIGEST_SIZE = 32,
     XSAVE_SIZE = 2688,
 
     PLANS_OFFSET = 256 << 10,
@@ -30,12 +33,14 @@ enum {
 #define LAUNCH_VARIABLE "REPRISE_LAUNCH="
 
 enum slot_state { SLOT_FREE, SLOT_CLAIMED, SLOT_IN_USE, SLOT_ABANDONED };
+enum slot_role { ROLE_GUEST, ROLE_COPIER };
 
 // A stub claims the slot of a process that it is about to start. Only the supervisor frees one.
 struct slot {
-    uint32_t state, log, pid;
-    uint32_t ringless; // the process had no room to map its ring
-    uint64_t notices;  // a bit for each hash of something that another process may have changed
+    uint32_t state, role, log, pid; // a copier's log is its keyframe
+    uint32_t frozen;                // a futex: the copier has all that the guest might still change
+    uint32_t ringless;              // the process had no room to map its ring
+    uint64_t notices; // a bit for each hash of something that another process may have changed
     uint64_t shares[MAX_SHARES]; // a hash of each thing that it maps shared; see partners.c
 };
 
@@ -80,6 +85,14 @@ struct stream_fd {
     uint32_t fd, stream;
 };
 
+enum keyframe_wish {
+    KEYFRAME_NOW = 1 << 0,
+    KEYFRAME_AFTER_RESPONSE = 1 << 1, // when the least of a call's data is in use
+    KEYFRAME_IN_PLACE = 1 << 2,       // with no copier
+    KEYFRAME_FORGET_FILES = 1 << 3,   // some that the stub was told about are not stored
+    KEYFRAME_REAP = 1 << 4,           // the last copier has ended
+};
+
 struct ring {
     uint64_t head;  // bytes ever written
     uint32_t left;  // a gap_reason, while the process tries an exec that is not recorded
@@ -89,8 +102,10 @@ struct ring {
     // The supervisor writes this cache line.
     uint64_t tail;     // bytes ever read
     uint32_t drained;  // the futex on which a stub waits for room
-    uint32_t keyframe; // one is wanted
+    uint32_t keyframe; // a keyframe_wish
     uint32_t spare[12];
+    // By descriptor: the position up to which its input need not be logged.
+    uint64_t grant[MAX_GRANTS];
     struct stream_fd stream[MAX_STREAM_FDS]; // for the next program
 };
 
@@ -116,8 +131,21 @@ enum record_type {
     RECORD_STEP,         // number: of instructions
     RECORD_CHILD,        // number: log, or 0 if it is not recorded; address: order
     RECORD_GAP,          // number: a gap_reason; address: its detail
-    RECORD_KEYFRAME,     // number: the log that gets the records up to RECORD_KEYFRAME_END
-    RECORD_KEYFRAME_END, //
+    RECORD_KEYFRAME,     // number: the keyframe; address: whether a copier logs it
+    RECORD_STATE,        // number: the keyframe that gets the records up to RECORD_STATE_END
+    RECORD_STATE_END,    //
+
+    // struct record_socket, then data
+    RECORD_ACCEPTED,
+    RECORD_CONNECTED,  // data: the address
+    RECORD_DUPLICATED, // size: the new descriptor
+    RECORD_CLOSED,
+    RECORD_SHUT_DOWN, // for writing
+    RECORD_HUNG_UP,
+    RECORD_SPLICED,     // size bytes went out without passing through memory
+    RECORD_TRANSMITTED, // as RECORD_SENT; data: how the buffer begins
+    RECORD_RECEIVED,    // as RECORD_WRITE
+    RECORD_SKIPPED,     // the same without data, under a grant
 
     // struct record_effect, then data
     RECORD_WRITE,
@@ -133,9 +161,12 @@ enum record_type {
     RECORD_PROTECT,
     RECORD_REMAP, // offset: new address; value: new size
     RECORD_DISCARD,
-    RECORD_SENT,       // value: digest
+    RECORD_COPY_FILE,  // data: digest
+    RECORD_KEEP,       // data: a name
+    RECORD_COPY_KEPT,  // data: a name
+    RECORD_SENT,       // value: digest; offset: descriptor
     RECORD_WILL_PRINT, // stands in for the print if the process dies in the call
-    RECORD_PRINT,      // value: stream; offset: order, as for the two below and the one above
+    RECORD_PRINT,      // value: stream; offset: order, as for its neighbours; data: how it begins
     RECORD_PRINT_DATA,
     RECORD_PRINT_LOST, // size bytes reached the stream without passing through memory
     RECORD_SAW,
@@ -188,6 +219,15 @@ struct record_effect {
     uint64_t address, size, offset, value;
 };
 
+struct record_socket {
+    struct record header;
+    uint64_t ticks;
+    uint32_t fd, digest;
+    uint64_t address, size;
+    uint64_t position; // in the connection's input, or 0 if that is not counted
+    uint8_t tail[8];   // of a buffer that is longer than the data
+};
+
 enum gap_reason {
     GAP_NONE,
     GAP_RING_FULL,
@@ -235,6 +275,7 @@ struct site {
 
 enum request_kind {
     REQUEST_FILE,   // store the file whose descriptor comes along, and plan it
+    REQUEST_READ,   // store it, if that is worth it now that `offset` bytes of it have been read
     REQUEST_LAUNCH, // send the descriptors of the stub's image and of the tree
     REQUEST_WATCH,  // the sender is the process of slot `offset`
     REQUEST_PROBE,  // plan a probe for the loop around `offset` in the file with `digest`
@@ -243,7 +284,7 @@ enum request_kind {
 struct request {
     uint8_t secret[16];
     uint32_t kind, offset;
-    uint8_t digest[32];
+    uint8_t digest[DIGEST_SIZE];
 };
 
 struct reply {
@@ -251,6 +292,6 @@ struct reply {
     uint32_t plan;    // offset in the tree's file
     uint32_t sites;
     uint32_t probes;
-    uint8_t digest[32];
+    uint8_t digest[DIGEST_SIZE];
     struct site probe[MAX_PROBE_CHOICES]; // the cheapest first
 };

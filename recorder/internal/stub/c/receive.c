@@ -140,6 +140,7 @@ void receive_prepare(struct reception *r, const struct call *c, bool through_scr
         if (is_written(&c->spec->args[i]))
             r->room[i] = room_of(c, &c->spec->args[i]);
 
+    input_begin(&r->input, c);
     while (through_scratch) {
         struct stage s = {t->scratch, t->scratch_size, 0};
         for (int i = 0; i < c->spec->arity; i++)
@@ -164,18 +165,27 @@ static void deliver(u64 address, u64 staged, u64 size) {
     log_write(address, size);
 }
 
-static void deliver_iovecs(struct iovec_walk walk, u64 staged_array) {
+// The same for the data of a call that reads.
+static FAST_PATH void deliver_data(struct input *in, u64 address, u64 staged, u64 size) {
+    if (!address || !size)
+        return;
+    if (staged != address)
+        guest_write(address, (void *)staged, size);
+    input_log(in, (struct range){address, address + size});
+}
+
+static void deliver_iovecs(struct input *in, struct iovec_walk walk, u64 staged_array) {
     bool staged = staged_array != walk.array;
     u64 source = staged ? (u64)((struct iovec *)staged_array)->iov_base : 0;
     for (struct range buffer; iovec_next(&walk, &buffer); source += size_of(buffer))
-        deliver(buffer.start, staged ? source : buffer.start, size_of(buffer));
+        deliver_data(in, buffer.start, staged ? source : buffer.start, size_of(buffer));
 }
 
-static void deliver_message(u64 address, u64 staged, u64 bytes) {
+static void deliver_message(struct input *in, u64 address, u64 staged, u64 bytes) {
     struct msghdr own, filled;
     if (!guest_read(&own, address, sizeof own) || !guest_read(&filled, staged, sizeof filled))
         return;
-    deliver_iovecs((struct iovec_walk){(u64)own.msg_iov, own.msg_iovlen, bytes},
+    deliver_iovecs(in, (struct iovec_walk){(u64)own.msg_iov, own.msg_iovlen, bytes},
                    (u64)filled.msg_iov);
     // Without a copy the name's room is no longer known, but logging too much does no harm.
     deliver((u64)own.msg_name, (u64)filled.msg_name,
@@ -187,13 +197,13 @@ static void deliver_message(u64 address, u64 staged, u64 bytes) {
     guest_set(address, &own, sizeof own);
 }
 
-static void deliver_messages(u64 address, u64 staged, u64 count, bool received) {
+static void deliver_messages(struct input *in, u64 address, u64 staged, u64 count, bool received) {
     struct mmsghdr *own = (void *)address, *filled = (void *)staged;
     for (u64 i = 0; i < count; i++) {
         u32 bytes;
         deliver((u64)&own[i].msg_len, (u64)&filled[i].msg_len, sizeof bytes);
         if (received && guest_read(&bytes, (u64)&own[i].msg_len, sizeof bytes))
-            deliver_message((u64)&own[i], (u64)&filled[i], bytes);
+            deliver_message(in, (u64)&own[i], (u64)&filled[i], bytes);
     }
 }
 
@@ -205,14 +215,14 @@ static void deliver_poll_results(u64 address, u64 staged, u64 size) {
     deliver(address, address, size);
 }
 
-static void deliver_argument(const struct reception *r, const struct call *c, int i, long result) {
+static void deliver_argument(struct reception *r, const struct call *c, int i, long result) {
     const struct call_arg *arg = &c->spec->args[i];
     u64 address = c->args[i], staged = r->args[i], count = c->args[arg->count];
     u64 done = failed(result) ? 0 : result;
     u32 length;
     switch (arg->kind) {
     case ARG_OUT_RESULT:
-        deliver(address, staged, min(done * arg->size, r->room[i]));
+        deliver_data(&r->input, address, staged, min(done * arg->size, r->room[i]));
         break;
     case ARG_OUT_MESSAGE:
         deliver(address, staged, failed(result) ? 0 : min(sizeof(long) + done, r->room[i]));
@@ -223,15 +233,15 @@ static void deliver_argument(const struct reception *r, const struct call *c, in
             deliver(address, staged, min(length, r->room[i]));
         break;
     case ARG_RECEIVE_IOV:
-        deliver_iovecs((struct iovec_walk){address, (u32)count, done}, staged);
+        deliver_iovecs(&r->input, (struct iovec_walk){address, (u32)count, done}, staged);
         break;
     case ARG_RECEIVE_MSG:
         if (!failed(result))
-            deliver_message(address, staged, done);
+            deliver_message(&r->input, address, staged, done);
         break;
     case ARG_SEND_MMSG:
     case ARG_RECEIVE_MMSG:
-        deliver_messages(address, staged, done, arg->kind == ARG_RECEIVE_MMSG);
+        deliver_messages(&r->input, address, staged, done, arg->kind == ARG_RECEIVE_MMSG);
         break;
     default:
         if (i == 0 && (c->number == SYS_poll || c->number == SYS_ppoll))
@@ -241,10 +251,11 @@ static void deliver_argument(const struct reception *r, const struct call *c, in
     }
 }
 
-void receive_finish(const struct reception *r, const struct call *c, long result) {
+void receive_finish(struct reception *r, const struct call *c, long result) {
     // Some calls write though they fail, but none does with these, which are the common errors.
     if (result == -EAGAIN || result == -ENOENT || result == RESTART_ALWAYS)
         return;
+    input_end(&r->input, result);
     for (int i = 0; i < c->spec->arity; i++)
         if (is_written(&c->spec->args[i]))
             deliver_argument(r, c, i, result);

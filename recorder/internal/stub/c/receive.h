@@ -5,12 +5,13 @@
 // and they are copied once it has the turn again.
 #pragma once
 
-#include "call.h"
+#include "input.h"
 
 struct reception {
     u64 args[6]; // for the kernel; at first the call's own
     u64 room[6]; // in bytes, of each argument that it writes
+    struct input input;
 };
 
 void receive_prepare(struct reception *r, const struct call *c, bool through_scratch);
-void receive_finish(const struct reception *r, const struct call *c, long result);
+void receive_finish(struct reception *r, const struct call *c, long result);

@@ -36,7 +36,7 @@ struct region {
     u64 offset;
     u64 file_size, greatest_file_size; // as last seen, and ever
     u32 plan, sites;
-    u8 digest[32];
+    u8 digest[DIGEST_SIZE];
 };
 
 extern struct region regions[];

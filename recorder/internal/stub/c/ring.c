@@ -54,12 +54,12 @@ void ring_doorbell(void) {
     sys(futex, &tree->doorbell, FUTEX_WAKE, 1);
 }
 
-int slot_claim(void) {
+int slot_claim(enum slot_role role) {
     for (int i = 0; i < MAX_SLOTS && !load(&tree->closed); i++) {
         struct slot *s = &tree->slot[i];
         if (load(&s->state) != SLOT_FREE || !replace(&s->state, SLOT_FREE, SLOT_CLAIMED))
             continue;
-        *s = (struct slot){.state = SLOT_CLAIMED, .log = increment(&tree->logs)};
+        *s = (struct slot){.state = SLOT_CLAIMED, .role = role, .log = increment(&tree->logs)};
         increment(&tree->processes);
         for (u32 reach; (reach = load(&tree->reach)) <= (u32)i;)
             replace(&tree->reach, reach, i + 1);

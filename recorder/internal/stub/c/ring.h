@@ -22,7 +22,7 @@ void ring_switch(int slot);
 static inline u64 slot_offset(int slot) { return RINGS_OFFSET + (u64)slot * RING_STRIDE; }
 
 // Returns a slot for a new process, or NO_SLOT.
-int slot_claim(void);
+int slot_claim(enum slot_role role);
 // The parent and the child both name the process, as either may be killed before it can.
 void slot_assign(int slot, u32 pid);
 void slot_occupy(int slot);

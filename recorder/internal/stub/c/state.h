@@ -1,0 +1,9 @@
+// Logs the process's whole state, which is what a keyframe holds. It comes in two steps.
+#pragma once
+
+#include "thread.h"
+
+// Volatile memory can change without a store by this process, so a fork does not freeze it.
+bool state_has_volatile_memory(void);
+void state_log_volatile(const struct thread *t, u32 keyframe, u32 pid);
+void state_log_rest(struct thread *t);

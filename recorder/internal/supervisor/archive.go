@@ -1,0 +1,175 @@
+//go:build linux && amd64
+
+package supervisor
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/reprise-faas/reprise/recording"
+)
+
+const (
+	retryInterval = time.Second
+	confirmDelay  = 2 * time.Second
+
+	// A call is listed at once while calls are few. Each commit costs some space, so under load they
+	// come further apart, and further still while a guest only keeps itself busy.
+	busyCommitInterval  = 4 * time.Second
+	promptCommits       = 8
+	quietCommitInterval = 30 * time.Second
+	folderFlushInterval = time.Second
+	maxUncommittedCalls = 8192
+)
+
+// A Catalog lists what a recording holds, with its next commit. A later entry replaces an earlier one
+// for the same invocation or interruption.
+type Catalog interface {
+	AddInvocation(*recording.Invocation)
+	AddInterruption(recording.Interruption)
+}
+
+// archive is the supervisor's hold on the stored recording.
+type archive struct {
+	writer  *recording.Writer // nil during an outage, and until it is first opened
+	catalog Catalog
+	failure error // the first from writer, which will begin an outage
+
+	outage    error // the cause of the last
+	reported  bool  // to the user, and no commit has been made since
+	retryDue  time.Duration
+	resumedAt time.Duration           // what began before this may be lost, if there was an outage
+	unlisted  []*recording.Invocation // that ended during the outage
+
+	hasEvents   bool // since the last commit
+	news        int  // entries in the catalog, likewise
+	committedAt time.Duration
+	unconfirmed bool          // a commit does not wait for the disk, so it may have failed unseen
+	paidUntil   time.Duration // each prompt commit moves this on
+}
+
+func (a *archive) works() bool { return a.writer != nil && a.failure == nil }
+
+func (a *archive) isBusy() bool { return !a.works() || a.hasEvents || a.news > 0 || a.unconfirmed }
+
+func (a *archive) check(err error) {
+	if err != nil && a.failure == nil {
+		a.failure = err
+	}
+}
+
+// tendArchive begins an outage after a failure, and tries from time to time to end it.
+func (s *Supervisor) tendArchive() {
+	a := &s.archive
+	if a.check(s.files.failure()); a.failure != nil {
+		s.beginOutage()
+	}
+	if a.writer != nil || s.clock.now() < a.retryDue {
+		return
+	}
+	stopBeating := s.tree.keepBeating()
+	writer, catalog, err := s.config.Open()
+	if a.check(err); err == nil {
+		a.writer, a.catalog = writer, catalog
+		s.files.use(writer)
+	}
+	stopBeating()
+	if s.clock.update(); a.failure == nil {
+		s.resume()
+	}
+	if a.failure != nil {
+		s.beginOutage()
+	}
+}
+
+func (s *Supervisor) beginOutage() {
+	a := &s.archive
+	s.files.use(nil)
+	if a.writer != nil {
+		a.writer.Drop()
+	}
+	a.outage = fmt.Errorf("the recording could not be written: %w", a.failure)
+	if !a.reported {
+		a.reported = true
+		s.remark(a.outage.Error() + "; the command runs on, and recording resumes when it can")
+	}
+	a.writer, a.catalog, a.failure, a.hasEvents, a.news = nil, nil, nil, false, 0
+	a.retryDue = s.clock.now() + retryInterval
+	for _, p := range s.processes {
+		p.scribe.history.detach()
+	}
+}
+
+// resume goes on with every log from where it is stored.
+func (s *Supervisor) resume() {
+	a := &s.archive
+	for _, id := range a.writer.OpenLogs() {
+		if s.histories[id] == nil {
+			h := s.newHistory(&process{id: id})
+			h.attach(a.outage)
+			h.close(0, recording.Killed, 0)
+		}
+	}
+	for _, h := range s.histories {
+		h.attach(a.outage)
+	}
+	if a.outage != nil {
+		a.resumedAt = s.clock.now()
+	}
+	for _, call := range a.unlisted {
+		s.list(call)
+	}
+	a.unlisted, a.paidUntil = nil, 0
+}
+
+func (s *Supervisor) commitIfDue() {
+	a, now := &s.archive, s.clock.now()
+	var due bool
+	switch {
+	case !a.works() || s.files.isBusy(): // a call is listed only with all that it needs
+	case a.catalog == nil:
+		due = a.hasEvents && now >= a.committedAt+folderFlushInterval
+	case a.news == 0 && a.unconfirmed && now >= a.committedAt+confirmDelay:
+		a.check(a.writer.Commit())
+		a.unconfirmed = false
+	case a.news == 0:
+		due = a.hasEvents && now >= a.committedAt+quietCommitInterval
+	case now+(promptCommits-1)*busyCommitInterval >= a.paidUntil && now >= a.committedAt+drainInterval/2:
+		due, a.paidUntil = true, max(a.paidUntil, now)+busyCommitInterval
+	default:
+		due = a.news >= maxUncommittedCalls
+	}
+	if a.check(s.files.failure()); !due {
+		return
+	}
+	for _, h := range s.histories {
+		h.flush()
+	}
+	if a.works() {
+		a.check(a.writer.Commit())
+	}
+	a.hasEvents, a.news, a.committedAt, a.unconfirmed = false, 0, now, a.catalog != nil
+	// A disk that is nearly full fails again and again.
+	if a.reported && now > a.resumedAt+calmTime {
+		a.reported = false
+		s.remark("recording has resumed")
+	}
+}
+
+// remark does not wait, since whoever reads stderr may not.
+func (s *Supervisor) remark(text string) {
+	if s.config.Remark != nil {
+		go s.config.Remark(text)
+	}
+}
+
+func (s *Supervisor) closeArchive() error {
+	a := &s.archive
+	if a.check(s.files.failure()); a.works() {
+		return a.writer.Close()
+	}
+	if a.failure != nil {
+		s.beginOutage()
+	}
+	return a.outage
+}

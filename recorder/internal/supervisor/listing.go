@@ -1,0 +1,85 @@
+//go:build linux && amd64
+
+package supervisor
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reprise-faas/reprise/internal/objects"
+	"github.com/reprise-faas/reprise/recording"
+)
+
+// maxHeld bounds the invocations that wait for a keyframe, or for the end of an outage.
+const maxHeld = 16384
+
+// list enters an invocation in the catalog, as soon as it is known whether it can be replayed.
+func (s *Supervisor) list(call *recording.Invocation) {
+	a, h := &s.archive, s.histories[call.Log]
+	started := call.Started.Sub(s.config.Started)
+	if !a.works() {
+		if len(a.unlisted) < maxHeld {
+			a.unlisted = append(a.unlisted, cloneInvocation(call))
+		}
+		return
+	}
+	switch {
+	case call.Missing != "":
+	case started < a.resumedAt:
+		call.Missing = a.outage.Error()
+	case h != nil && started < h.lostBefore:
+		call.Missing = h.lostReason
+	case h != nil && h.isRecovering() && len(h.keyframe.held) < maxHeld:
+		h.keyframe.held = append(h.keyframe.held, cloneInvocation(call))
+		return
+	case h != nil && h.isRecovering():
+		call.Missing = "the keyframe after a gap took too long"
+	}
+	if h != nil {
+		h.pace.serves = true
+	}
+	if a.catalog != nil {
+		a.catalog.AddInvocation(call)
+		a.news++
+	}
+	if call.Outcome != recording.OutcomeRunning {
+		s.report.Invocations++
+	}
+}
+
+func cloneInvocation(call *recording.Invocation) *recording.Invocation {
+	clone := *call
+	clone.Timeline = slices.Clone(call.Timeline)
+	for i, m := range clone.Timeline {
+		if m.Object != nil {
+			clone.Timeline[i].Object = new(*m.Object)
+		}
+	}
+	return &clone
+}
+
+// listGap enters the history's gap in the catalog. It lasts unless until is set.
+func (h *history) listGap(until time.Duration) {
+	a, c := &h.archive, &h.config
+	if !a.works() || a.catalog == nil || h.gapReason == "" {
+		return
+	}
+	gap := recording.Interruption{
+		Function: c.Function, Recording: c.Recording, Log: h.id, From: c.Started.Add(h.gapFrom), Reason: h.gapReason,
+	}
+	if until != 0 {
+		gap.Until = c.Started.Add(max(until, h.gapFrom))
+	}
+	a.catalog.AddInterruption(gap)
+	a.news++
+}
+
+// examiner keeps a plain folder self-contained.
+type examiner struct{ *Supervisor }
+
+func (e examiner) Examine(x objects.Exchange) objects.Verdict {
+	if e.archive.catalog == nil {
+		return objects.Verdict{}
+	}
+	return e.Supervisor.examiner.Examine(x)
+}

@@ -1,0 +1,92 @@
+package recorder
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/reprise-faas/reprise/internal/cpu"
+	"github.com/reprise-faas/reprise/internal/mask"
+	"github.com/reprise-faas/reprise/recorder/internal/supervisor"
+	"github.com/reprise-faas/reprise/recording"
+	"github.com/reprise-faas/reprise/recording/store"
+)
+
+// A job is all that a supervisor has to know about a recording. A standby gets a copy.
+type job struct {
+	ID       uuid.UUID
+	Manifest recording.Manifest
+	Environ  []string // the command's
+
+	Dir                               string
+	Store                             store.Config
+	CacheDir                          string
+	KeyframeInterval, KeyframeSpacing time.Duration
+	StandbyArgs                       []string
+}
+
+func newJob(o Options) (*job, error) {
+	j := &job{
+		Environ: slices.DeleteFunc(os.Environ(), isStoreCredential),
+		Store:   o.Store, CacheDir: o.CacheDir, StandbyArgs: o.StandbyArgs,
+		KeyframeInterval: o.KeyframeInterval, KeyframeSpacing: o.KeyframeSpacing,
+	}
+	j.Manifest = recording.Manifest{
+		Architecture: runtime.GOARCH, CPUFeatures: cpu.Features(),
+		Name: o.Name, Command: o.Command, Started: time.Now(), Secrets: mask.Secrets(j.Environ),
+	}
+	var err error
+	if o.Dir != "" {
+		j.Dir, err = filepath.Abs(o.Dir)
+	} else {
+		j.Manifest.Name = cmp.Or(o.Name, functionName(o.Command))
+		j.ID, err = uuid.NewV7()
+	}
+	return j, err
+}
+
+// The function has no business with the store, and its environment is recorded.
+func isStoreCredential(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return name == "REPRISE_STORE_ACCESS_KEY" || name == "REPRISE_STORE_SECRET_KEY" || name == "REPRISE_STORE_SESSION_TOKEN"
+}
+
+var scriptExtensions = []string{".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".php", ".pl", ".sh", ".jar"}
+
+// functionName is "app" for "python3 -u app.py". It is stored in the clear, so it is never taken
+// from an argument that is not a file's name.
+func functionName(command []string) string {
+	for _, word := range command {
+		if extension := filepath.Ext(word); slices.Contains(scriptExtensions, extension) {
+			if _, err := os.Stat(word); err == nil && filepath.Base(word) != extension {
+				return strings.TrimSuffix(filepath.Base(word), extension)
+			}
+		}
+	}
+	return filepath.Base(command[0])
+}
+
+// supervise returns the job's Config. Call finish once the supervisor has run.
+func (j *job) supervise(remark func(string)) (config supervisor.Config, finish func() error) {
+	config = supervisor.Config{
+		Recording: j.ID, Function: j.Manifest.Name, Started: j.Manifest.Started, Environ: j.Environ,
+		CacheDir: j.CacheDir, KeyframeInterval: j.KeyframeInterval, KeyframeSpacing: j.KeyframeSpacing,
+		Remark: remark,
+	}
+	if j.Dir == "" {
+		k := &storekeeper{job: j}
+		config.Open = k.open
+		return config, k.finish
+	}
+	config.Open = func() (*recording.Writer, supervisor.Catalog, error) {
+		writer, err := recording.Reopen(j.Dir)
+		return writer, nil, err
+	}
+	return config, func() error { return nil }
+}
