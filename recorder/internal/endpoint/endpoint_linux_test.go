@@ -81,11 +81,12 @@ func TestTransfers(t *testing.T) {
 		}
 	}
 
-	// The server rejects the checksum that the client itself puts into a signed trailer, endpoint or not.
 	trailed := must(http.NewRequest("PUT", "http://"+p.Forward.Local.String()+"/data/trailed", bytes.NewReader(data)))
 	trailed.Trailer = http.Header{"x-amz-checksum-crc32c": {minio.ChecksumCRC32C.ChecksumBytes(data).Encoded()}}
 	trailed = signer.StreamingSignV4(trailed, s.AccessKey, s.SecretKey, "", s3test.Region, int64(len(data)), time.Now().UTC(), hasher{sha256.New()})
-	trailed.Trailer = nil
+	// minio-go has a line feed too many in a signed trailer, which this server rejects from anyone.
+	body := bytes.Replace(must(io.ReadAll(trailed.Body)), []byte("==\n\r\nx-amz"), []byte("==\r\nx-amz"), 1)
+	trailed.Body, trailed.ContentLength, trailed.Trailer = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
 	if response := must(http.DefaultClient.Do(trailed)); response.StatusCode != http.StatusOK {
 		t.Errorf("a signed trailer gives %s", must(io.ReadAll(response.Body)))
 	}
