@@ -55,11 +55,12 @@ func (s *session) resume(log uint32, event uint64) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer data.Close()
 	p, err := openProcess(s, log, event, nil)
 	if err != nil {
 		return nil, err
 	}
-	keyframe, err := recording.New(recording.Manifest{}, &cachedMedium{stream: frames.NewReader(bytes.NewReader(data))}).OpenKeyframe(0)
+	keyframe, err := recording.New(recording.Manifest{}, &cachedMedium{stream: frames.NewReader(data)}).OpenKeyframe(0)
 	if err == nil {
 		err = p.load(keyframe, name)
 	}

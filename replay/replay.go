@@ -63,7 +63,7 @@ func (o Options) withDefaults() Options {
 // which only costs time. Put may run beside the other methods, but not beside itself.
 type Cache interface {
 	Names() ([]string, error)
-	Get(name string) ([]byte, error)
+	Get(name string) (io.ReadCloser, error)
 	Put(name string, data []byte) error
 }
 

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -187,11 +188,11 @@ func (c *memoryCache) Names() ([]string, error) {
 	return slices.Collect(maps.Keys(c.entries)), nil
 }
 
-func (c *memoryCache) Get(name string) ([]byte, error) {
+func (c *memoryCache) Get(name string) (io.ReadCloser, error) {
 	c.Lock()
 	defer c.Unlock()
 	c.hits++
-	return c.entries[name], nil
+	return io.NopCloser(bytes.NewReader(c.entries[name])), nil
 }
 
 // Put keeps only the latest.

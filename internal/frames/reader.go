@@ -1,6 +1,7 @@
 package frames
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -58,19 +59,25 @@ func (r *Reader) load(h *header) error {
 	return nil
 }
 
-// WriteTo copies the payloads of all remaining frames to w.
+// WriteTo copies the payloads of all remaining frames to w. Each is unpacked while another goroutine
+// writes the one before it.
 func (r *Reader) WriteTo(w io.Writer) (total int64, err error) {
+	var spare []byte
+	written := make(chan error, 1)
+	written <- nil
 	for {
 		payload, err := r.Next()
-		if err == io.EOF {
+		if err = cmp.Or(<-written, err); err == io.EOF {
 			return total, nil
 		} else if err != nil {
 			return total, err
 		}
-		n, err := w.Write(payload)
-		if total += int64(n); err != nil {
-			return total, err
-		}
+		r.payload, spare = spare, payload
+		go func() {
+			n, err := w.Write(payload)
+			total += int64(n)
+			written <- err
+		}()
 	}
 }
 
