@@ -69,7 +69,7 @@ func TestSpaceAgainstAModel(t *testing.T) {
 			}
 		}
 		if !maps.Equal(got, model) || len(join(s.clone().regions)) != len(s.regions) {
-			t.Fatalf("after step %d the regions are %x, and the pages %x", step, s.regions, model)
+			t.Fatalf("after step %d the regions are %v, and the pages %v", step, s.regions, model)
 		}
 	}
 }

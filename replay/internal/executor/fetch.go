@@ -5,6 +5,8 @@ package executor
 import (
 	"encoding/binary"
 	"errors"
+	"os"
+	"strconv"
 
 	"github.com/reprise-faas/reprise/internal/cpu"
 )
@@ -47,6 +49,16 @@ func (e *Executor) swapInbox(room []byte) (old []byte) {
 	defer e.inbox.Unlock()
 	old, e.inbox.room = e.inbox.room, room
 	return old
+}
+
+// openPagemap may return nil. Once an executor has become another user, opening its pagemap would
+// take the right to trace it.
+func openPagemap(pid int) *os.File {
+	if self, _ := os.Readlink("/proc/self"); self != strconv.Itoa(os.Getpid()) {
+		return nil // in the /proc of another namespace, the number means another process
+	}
+	f, _ := os.Open("/proc/" + strconv.Itoa(pid) + "/pagemap")
+	return f
 }
 
 // KnowsPrivatePages reports whether PrivatePages can leave any out. It cannot in a forked executor,

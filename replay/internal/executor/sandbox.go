@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"os"
 	"runtime"
@@ -49,7 +50,10 @@ type Sandbox struct {
 // NewSandbox returns an empty Sandbox.
 func NewSandbox(c Config) (*Sandbox, error) {
 	files, err := os.Open(memfile.Path(c.Files))
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.New("a replay needs /proc, to start its sandbox and to keep that within its limits: " +
+			"mount it with `mount -t proc proc /proc`")
+	} else if err != nil {
 		return nil, err
 	}
 	// Executors are killed when the thread that started them ends.
@@ -122,8 +126,7 @@ func (s *Sandbox) launch(program *os.File, home, text span) (*Executor, error) {
 	}
 	filter := buildFilter(text, allowed)
 	e := s.adopt(ours, home)
-	// Once the executor has become another user, this would take the right to trace it.
-	e.pagemap, _ = os.Open("/proc/" + strconv.Itoa(pid) + "/pagemap")
+	e.pagemap = openPagemap(pid)
 	e.send(command{Operation: opConfine, Value: processes},
 		unsafe.Slice((*byte)(unsafe.Pointer(&filter[0])), len(filter)*int(unsafe.Sizeof(filter[0]))))
 	if err := e.Sync(); err != nil {
