@@ -17,6 +17,7 @@ const (
 	OK       Status = "ok"
 	Missing  Status = "missing"
 	Untested Status = "untested" // the probe could not run
+	Warning  Status = "warning"  // all works now, but a setting will cost space or replays
 )
 
 // The values of Check.Needed.

@@ -80,6 +80,7 @@ type Expiry struct {
 	Rule       string
 	Prefix     string // of the keys; the rule may have further conditions
 	Noncurrent bool   // it counts from when a version is replaced, and not from when it is made
+	Archives   bool
 	After      time.Duration
 }
 
@@ -132,7 +133,8 @@ func (l lifecycle) expiries(now time.Time) (expiries []Expiry) {
 		add := func(noncurrent bool, actions []action) {
 			for _, a := range actions {
 				if after, ok := a.after(now); ok && rule.Status == "Enabled" {
-					expiries = append(expiries, Expiry{rule.ID, cmp.Or(rule.Prefix, rule.FilterPrefix, rule.AndPrefix), noncurrent, after})
+					prefix := cmp.Or(rule.Prefix, rule.FilterPrefix, rule.AndPrefix)
+					expiries = append(expiries, Expiry{rule.ID, prefix, noncurrent, a.StorageClass != "", after})
 				}
 			}
 		}

@@ -3,11 +3,13 @@ package objects
 import (
 	"bufio"
 	"encoding/json"
+	"encoding/xml"
 	"net/http"
 	"net/netip"
 	"net/textproto"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/reprise-faas/reprise/internal/s3auth"
 )
@@ -153,6 +155,20 @@ func FuzzAccess(f *testing.F) {
 		if a, err := parseAccess(content); err == nil {
 			if _, err := ParseEndpoint(a.Scheme + "://" + a.Host); err != nil {
 				t.Errorf("%q is taken for a store: %v", a.route, err)
+			}
+		}
+	})
+}
+
+func FuzzLifecycle(f *testing.F) {
+	f.Add([]byte(`<L><Rule><Status>Enabled</Status><Expiration><Days>4000000000</Days></Expiration>
+		<Transition><Date>2001-01-01T00:00:00.000Z</Date><StorageClass>GLACIER</StorageClass></Transition></Rule></L>`))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		var l lifecycle
+		_ = xml.Unmarshal(text, &l)
+		for _, e := range l.expiries(time.Now()) {
+			if e.After < 0 {
+				t.Errorf("got %+v", e)
 			}
 		}
 	})
