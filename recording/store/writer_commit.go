@@ -195,6 +195,7 @@ func (w *Writer) publish(l *chain.Link) error {
 	w.mu.Lock()
 	w.tip.advance(l)
 	w.mu.Unlock()
+	w.store.rememberLink(l)
 	w.store.spool.wake()
 	if w.tip.Next.Sequence%tipInterval == 0 {
 		if err := w.tip.save(w.store.stateFile(w.id.String() + writtenTip)); err != nil {

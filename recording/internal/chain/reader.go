@@ -98,7 +98,7 @@ func (r *Reader) ReadTombstones(ctx context.Context, id uuid.UUID, keys []string
 		}
 		ts = append(ts, t)
 	}
-	ts.sort()
+	ts.Sort()
 	return ts, nil
 }
 

@@ -62,7 +62,8 @@ type Cut struct {
 // Tombstones are all those of one recording, the oldest first.
 type Tombstones []*Tombstone
 
-func (ts Tombstones) sort() {
+// Sort puts tombstones that were read one by one in order.
+func (ts Tombstones) Sort() {
 	slices.SortFunc(ts, func(a, b *Tombstone) int {
 		return cmp.Or(a.Time.Compare(b.Time), slices.Compare(a.Hash[:], b.Hash[:]))
 	})
