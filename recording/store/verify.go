@@ -85,13 +85,17 @@ func (s *Store) Verify(ctx context.Context, options VerifyOptions) (*Verificatio
 			options.Remark(remark)
 		}
 	}
-	slices.SortStableFunc(v.result.Problems, func(a, b Problem) int { return slices.Compare(a.Recording[:], b.Recording[:]) })
+	slices.SortStableFunc(v.result.Problems, func(a, b Problem) int { return compareIDs(a.Recording, b.Recording) })
 	v.result.Whole = len(v.result.Problems) == 0
 	return &v.result, nil
 }
 
 func (v *verifier) run(ctx context.Context) error {
 	witnesses, err := v.witnesses(ctx)
+	if err != nil {
+		return err
+	}
+	claimants, err := v.backend.Folders(ctx, v.layout.Claims())
 	if err != nil {
 		return err
 	}
@@ -105,8 +109,15 @@ func (v *verifier) run(ctx context.Context) error {
 		return err
 	}
 	ids = slices.AppendSeq(slices.AppendSeq(ids, maps.Keys(tombstones)), maps.Keys(witnesses))
-	slices.SortFunc(ids, func(a, b uuid.UUID) int { return slices.Compare(a[:], b[:]) })
+	slices.SortFunc(ids, compareIDs)
 	ids = slices.Compact(ids)
+	for _, name := range claimants {
+		if id, ok := chain.RecordingOf(name); ok {
+			if _, known := slices.BinarySearchFunc(ids, id, compareIDs); !known {
+				v.remark("recording " + name + " claims files, and has no chain: it waits in another machine's spool, or was deleted")
+			}
+		}
+	}
 	if len(ids) == 0 {
 		v.remark("namespace " + v.config.Namespace + " of this store holds no recordings")
 	}
@@ -184,6 +195,8 @@ func (v *verifier) remark(text string) {
 	defer v.mu.Unlock()
 	v.remarks[text] = true
 }
+
+func compareIDs(a, b uuid.UUID) int { return slices.Compare(a[:], b[:]) }
 
 func listKeys(ctx context.Context, b blob.Backend, prefix string) (keys []string, err error) {
 	for entry, err := range b.List(ctx, prefix, "") {

@@ -17,6 +17,9 @@ import (
 	"github.com/reprise-faas/reprise/recording/internal/chain"
 )
 
+// tombstoneLife is how long the tombstone of a whole recording stays.
+const tombstoneLife = 30 * 24 * time.Hour
+
 // A head says that a chain was once at least so long.
 type head struct {
 	links    uint64
