@@ -25,7 +25,7 @@ func addStoreFlags(cmd *cobra.Command) *storeFlags {
 // config returns the flags' values, and for those not given the variables'.
 func (f *storeFlags) config() (store.Config, error) {
 	c := f.settings
-	c.Home = home()
+	c.Home, c.Remark = home(), remark
 	if c.Location == "" {
 		c.Location = os.Getenv("REPRISE_STORE")
 	}

@@ -30,6 +30,9 @@ type Config struct {
 
 	SpoolLimit int64 // in bytes, for all writers to this store and namespace
 	CacheLimit int64 // likewise
+
+	// Remark, if set, is told what a user should know about an answer, such as that it may be stale.
+	Remark func(text string)
 }
 
 // Check finds what is wrong with the settings themselves. It reads neither the keys nor the store.

@@ -8,6 +8,7 @@ package store
 
 import (
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -15,6 +16,7 @@ import (
 	"github.com/reprise-faas/reprise/recording/internal/blob"
 	"github.com/reprise-faas/reprise/recording/internal/chain"
 	"github.com/reprise-faas/reprise/recording/internal/filelock"
+	"github.com/reprise-faas/reprise/recording/internal/index"
 	"github.com/reprise-faas/reprise/recording/internal/keyring"
 )
 
@@ -26,6 +28,8 @@ type Store struct {
 	backend blob.Backend
 	chains  *chain.Reader
 	spool   *spool // nil for the default folder
+	index   *index.Index
+	caveats sync.Map // those that were remarked on
 	now     func() time.Time
 }
 
@@ -49,12 +53,14 @@ func Open(c Config) (*Store, error) {
 		}
 		s.spool = newSpool(s, s.chains.Spool)
 	}
+	s.index = s.newIndex()
 	return s, nil
 }
 
 // Close releases the store. Its Writers must be closed or dropped first.
 func (s *Store) Close() error {
 	s.spool.close()
+	s.index.Close()
 	return nil
 }
 

@@ -75,6 +75,14 @@ func (t *Table) Rows() int { return t.rows }
 // Err returns the first error in reading a column or a record.
 func (t *Table) Err() error { return t.err }
 
+// Check loads every column, and returns Err.
+func (t *Table) Check() error {
+	for c := range Columns {
+		t.column(c)
+	}
+	return t.err
+}
+
 func (t *Table) column(c Column) *loadedColumn {
 	if !t.columns[c].loaded {
 		t.loadColumn(c)
