@@ -12,13 +12,10 @@ import (
 	"github.com/reprise-faas/reprise/recording/internal/chain"
 )
 
-// silence is how long a writer on another machine may add no link, before it is taken for dead.
-const silence = 5 * time.Minute
-
 // A recordingRow is a row of the table of recordings.
 type recordingRow struct {
 	n                uint32
-	id, origin uuid.UUID
+	id, origin       uuid.UUID
 	function         string
 	pinned, closed   bool
 	started, updated int64
@@ -46,12 +43,12 @@ func (x *Index) died(r *recordingRow) bool {
 	if alive, known := x.options.Writing(r.id); known {
 		return !alive
 	}
-	return x.source.outage() == nil && time.Since(timeOf(r.updated)) > silence
+	return x.source.outage() == nil && time.Since(timeOf(r.updated)) > x.options.Silence
 }
 
 // A Recording is what the index knows of one.
 type Recording struct {
-	ID, Origin uuid.UUID
+	ID, Origin       uuid.UUID
 	Function         string
 	Pinned           bool
 	Started, Updated time.Time
