@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/reprise-faas/reprise/internal/mask"
 	"github.com/reprise-faas/reprise/internal/printable"
 	"github.com/reprise-faas/reprise/internal/show"
 	"github.com/reprise-faas/reprise/internal/syscalls"
@@ -40,7 +41,7 @@ func (p *process) diagnose(f *executor.Failure) error {
 	}
 	defer log.Close()
 	var e *recording.Event
-	var narrator show.Narrator
+	narrator := show.Narrator{Masker: mask.New(p.session.recording.Manifest.Secrets...)}
 	var told show.Line
 	for e == nil || log.Number() < f.Event {
 		if e, err = log.Next(); err != nil {

@@ -148,7 +148,7 @@ var shapes = []struct {
 	{"@", regexp.MustCompile(`://[^\s/?#:"']*:([^\s/?#"']+)@`)},
 	{"@", regexp.MustCompile(`https?://([^\s/?#:"']+)@`)},
 	{"earer ", regexp.MustCompile(`[Bb]earer ([\w.~+/=-]{8,})`)},
-	{"eyJ", regexp.MustCompile(`(eyJ[\w-]{6,}\.[\w-]{2,}\.[\w.-]*)`)},
+	{"eyJ", regexp.MustCompile(`(eyJ[\w-]{6,}\.[\w.-]+)`)},
 	{"IA", regexp.MustCompile(`\b(A[KS]IA[A-Z0-9]{16})\b`)},
 	{"PRIVATE KEY", regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.+?)(?:-----END|$)`)},
 	{"form-data", regexp.MustCompile(`(?i)form-data; name="[^"]*(?:password|secret|token|api.?key|signature)"\r\n\r\n([^\r]+)`)},

@@ -18,18 +18,24 @@ import (
 const Mark = "***"
 
 const (
-	minValue  = 6 // a shorter one would be found all over
-	maxValues = 1024
+	minValue   = 6 // a shorter one would be found all over
+	minCutOff  = 4 // of a value's start, at the end of a buffer
+	maxGiven   = 1024
+	maxLearned = 256 // the latest are kept
 )
 
 // A Masker also hides the values that it was told. The nil Masker hides nothing.
-type Masker struct{ values []string }
+type Masker struct {
+	values []string
+	given  int // the rest were learned
+}
 
 // New returns a Masker that knows some values.
 func New(values ...string) *Masker {
 	m := &Masker{}
-	for _, value := range values {
+	for _, value := range values[:min(len(values), maxGiven)] {
 		m.add(value)
+		m.given = len(m.values)
 	}
 	return m
 }
@@ -65,11 +71,20 @@ func (m *Masker) Header(name, value string) string {
 }
 
 // Cover overwrites the secrets in data with asterisks, for where lengths must stay as they are.
+// Data may be the start of something longer, and so end in the middle of a secret.
 func (m *Masker) Cover(data []byte) {
 	if m == nil {
 		return
 	}
-	for _, s := range m.find(string(data)) {
+	text := string(data)
+	found := m.find(text)
+	for _, value := range m.values {
+		from := max(0, len(text)-len(value))
+		if i := strings.LastIndex(text[from:], value[:minCutOff]); i >= 0 && strings.HasPrefix(value, text[from+i:]) {
+			found = append(found, span{from + i, len(text)})
+		}
+	}
+	for _, s := range found {
 		for i := s.from; i < s.to; i++ {
 			data[i] = '*'
 		}
@@ -127,9 +142,13 @@ func (m *Masker) add(value string) {
 	// A key that is printed becomes one log line for each of its own.
 	forms = slices.AppendSeq(forms, strings.SplitSeq(value, "\n"))
 	for _, form := range forms {
-		if len(form) >= minValue && len(m.values) < maxValues && !slices.Contains(m.values, form) {
-			m.values = append(m.values, form)
+		if len(form) < minValue || slices.Contains(m.values, form) {
+			continue
 		}
+		if len(m.values) == m.given+maxLearned {
+			m.values = slices.Delete(m.values, m.given, m.given+1)
+		}
+		m.values = append(m.values, strings.Clone(form))
 	}
 }
 

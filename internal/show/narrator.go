@@ -5,16 +5,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reprise-faas/reprise/internal/mask"
 	"github.com/reprise-faas/reprise/internal/printable"
 	"github.com/reprise-faas/reprise/internal/syscalls"
 	"github.com/reprise-faas/reprise/recording"
 )
 
 const (
-	// What is kept of a call's memory, which is more than is ever printed.
-	maxNotes    = 32
-	maxNoteSize = 4096
-
 	// A log can leave any number of calls unfinished. Beyond maxHeld bytes they are forgotten.
 	maxHeld  = 32 << 20
 	callSize = 256 // about, without its notes
@@ -39,55 +36,12 @@ type Line struct {
 
 // A Narrator puts the events of one log into words. It has to be told each of them, in order.
 type Narrator struct {
+	Masker    *mask.Masker         // it also learns the secrets that come in on sockets
+	Recording *recording.Recording // if not nil, input is also read from its packs
+
 	count uint64
 	calls map[uint32]*call // under way, by thread
 	held  int              // their size
-}
-
-type call struct {
-	syscalls.Call
-	entered       time.Duration
-	before, after notes
-}
-
-// notes is memory that an event shows, in order.
-type notes []note
-
-type note struct {
-	addr uint64
-	data []byte
-}
-
-func (c *call) size() int {
-	if c == nil {
-		return 0
-	}
-	return callSize + c.before.size() + c.after.size()
-}
-
-func (n notes) size() (total int) {
-	for _, note := range n {
-		total += noteSize + len(note.data)
-	}
-	return total
-}
-
-// add joins the pieces of one buffer, which share an address when they are input.
-func (n *notes) add(addr uint64, data []byte, join bool) {
-	if last := len(*n) - 1; join && last >= 0 && (*n)[last].addr == addr {
-		(*n)[last].data = append((*n)[last].data, data[:min(len(data), maxNoteSize-len((*n)[last].data))]...)
-	} else if len(*n) < maxNotes {
-		*n = append(*n, note{addr, append([]byte(nil), data[:min(len(data), maxNoteSize)]...)})
-	}
-}
-
-func (n notes) at(addr uint64) []byte {
-	for _, note := range n {
-		if note.addr == addr {
-			return note.data
-		}
-	}
-	return nil
 }
 
 // Tell returns the line for the next event.
@@ -105,7 +59,7 @@ func (n *Narrator) Tell(e *recording.Event) Line {
 		n.calls[e.Thread] = c
 	}
 	if c != nil {
-		c.observe(e)
+		n.observe(c, e)
 	}
 
 	switch {
@@ -128,38 +82,18 @@ func (n *Narrator) Tell(e *recording.Event) Line {
 	default:
 		line.Text = describe(e)
 	}
+	if line.Call == "" || strings.HasPrefix(line.Call, "execve") {
+		line.Text = n.Masker.Text(line.Text) // one argument may name the next
+	}
 	n.held += n.calls[e.Thread].size()
 	return line
-}
-
-func (c *call) observe(e *recording.Event) {
-	for _, f := range e.Effects {
-		switch f.Op {
-		case recording.Saw:
-			c.before.add(f.Addr, f.Data, true)
-		case recording.Write:
-			c.after.add(f.Addr, f.Data, false)
-		}
-	}
-	c.Before, c.After = c.before.at, c.written
-}
-
-// written also serves the calls that receive through iovecs, whose first write is their data.
-func (c *call) written(addr uint64) []byte {
-	switch syscalls.Name(c.Number) {
-	case "readv", "preadv", "preadv2", "recvmsg":
-		if addr == c.Args[1] && c.Result > 0 && len(c.after) > 0 {
-			return c.after[0].data
-		}
-	}
-	return c.after.at(addr)
 }
 
 func (n *Narrator) finish(line *Line, e *recording.Event, c *call) string {
 	delete(n.calls, e.Thread)
 	c.Result, c.Returned = e.Result, true
 	line.Result, line.Duration = &c.Result, max(line.Duration, 0)
-	return fmt.Sprintf("%s) = %s <%.6f>", c.Arguments(), c.Outcome(), line.Duration.Seconds())
+	return fmt.Sprintf("%s) = %s <%.6f>%s", c.Arguments(), c.Outcome(), line.Duration.Seconds(), c.source)
 }
 
 // describe is for every event that is not part of a call that is known.

@@ -7,6 +7,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/reprise-faas/reprise/internal/mask"
 	"github.com/reprise-faas/reprise/recording"
 )
 
@@ -54,6 +55,28 @@ func TestNarrator(t *testing.T) {
 	} {
 		if got := n.Tell(&c.event); got.Text != c.want || got.Event != uint64(i+1) {
 			t.Errorf("event %d is told as %d: %s\nwant %s", i+1, got.Event, got.Text, c.want)
+		}
+	}
+}
+
+func TestSecretsAndReferences(t *testing.T) {
+	n := Narrator{Masker: mask.New()}
+	const request = "Cookie: sid=swordfish\r\n"
+	object := recording.Source{Kind: recording.Object, Name: "s3://b/k?versionId=v&etag=e"}
+	for _, c := range []struct {
+		number  uint32
+		size    uint64
+		effects []recording.Effect
+		want    string
+	}{
+		{sysRead, 23, []recording.Effect{wrote(16, request), {Op: recording.Received, Addr: 16}}, `"Cookie: *************\r\n"`},
+		{sysWrite, 99, []recording.Effect{saw(16, "hello, swordf")}, `"hello, ******"...`},
+		{sysRead, 9, []recording.Effect{{Op: recording.Copy, Addr: 16, Size: 9, Offset: 7, Source: object}}, "> [s3://b/k?versionId=v from byte 7]"},
+		{sysWrite, 1, []recording.Effect{{Op: recording.Keep}}, "> [kept for reading back]"},
+	} {
+		e := recording.Event{Kind: recording.Call, Number: c.number, Args: []uint64{3, 16, c.size}, Result: int64(c.size), Effects: c.effects}
+		if got := n.Tell(&e).Text; !strings.Contains(got, c.want) {
+			t.Errorf("got %s, want %s in it", got, c.want)
 		}
 	}
 }

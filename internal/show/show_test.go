@@ -22,7 +22,7 @@ func places(t *testing.T, dir string) (string, error) {
 	}
 	defer r.Close()
 	var all []string
-	for line, err := range Lines(r) {
+	for line, err := range Lines(r, nil) {
 		if err != nil {
 			return strings.Join(all, " "), err
 		}
@@ -45,5 +45,23 @@ func TestLinesGoAsFarAsTheDamage(t *testing.T) {
 	}
 	if got, err := places(t, dir); !errors.Is(err, recording.ErrTruncated) || got != "1:1 1:3 1:5 1:6 1:7" {
 		t.Errorf("got %s, %v", got, err)
+	}
+}
+
+func TestInvocationLinesHaveItsEventsAndItsChildren(t *testing.T) {
+	r, err := recording.Open(golden)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	var all []string
+	for line, err := range InvocationLines(r, &recording.Invocation{Log: 1, Request: recording.Span{First: 6}, LastEvent: 11}, nil) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, fmt.Sprintf("%d:%d", line.Log, line.Event))
+	}
+	if got, want := strings.Join(all, " "), "1:6 1:7 1:8 2:1 1:9 1:10 2:3 1:11"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
