@@ -76,7 +76,7 @@ func OpenFS(fsys fs.FS, name string) (*Recording, error) {
 	if err != nil {
 		return nil, m.explain(manifestName, err)
 	}
-	m.firstEvents = manifest.FirstEvents
+	m.firstEvents = manifest.Excerpt.FirstEvents
 	return New(manifest, m), nil
 }
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"time"
+
+	"github.com/google/uuid"
 )
 
 // formatVersion is the newest version of the format that this build reads, and the one it writes.
@@ -18,10 +20,19 @@ type Manifest struct {
 	Name         string    `json:"name,omitempty"`
 	Command      []string  `json:"command"`
 	Started      time.Time `json:"started"`
-	// FirstEvents has the number of each log's first event, if that is not 1: in an excerpt.
-	FirstEvents map[uint32]uint64 `json:"firstEvents,omitempty"`
+	// Excerpt is set if the recording copies a part of another, with the same logs and event numbers.
+	Excerpt Excerpt `json:"excerpt,omitzero"`
 	// Secrets are values from the command's environment that reports mask wherever they appear.
 	Secrets []string `json:"secrets,omitempty"`
+}
+
+// An Excerpt says what a recording of one invocation was cut from.
+type Excerpt struct {
+	Of uuid.UUID `json:"of"` // the recording that was made first
+	// OtherCalls is how many its process had served or was serving, whose data its memory may hold.
+	OtherCalls int `json:"otherCalls"`
+	// FirstEvents has the number of each log's first event in a folder, where that is not 1.
+	FirstEvents map[uint32]uint64 `json:"firstEvents,omitempty"`
 }
 
 // storedManifest is the JSON form. Checksum covers the whole text, with its own digits as zeros.

@@ -15,7 +15,7 @@ import (
 // CreateZip starts a recording as the entries of a zip archive, which OpenFS reads as a folder. Its
 // logs are held in memory, compressed, until it is closed. That leaves the archive open.
 func CreateZip(archive *zip.Writer, m Manifest) *Writer {
-	m.FirstEvents = map[uint32]uint64{}
+	m.Excerpt.FirstEvents = map[uint32]uint64{}
 	return NewWriter(&zipSink{archive: archive, manifest: m, streams: map[string]*heldStream{}, files: map[string]bool{}})
 }
 
@@ -65,7 +65,7 @@ func (s *zipSink) AddSegment(segment *parts.Segment, events []byte) error {
 		stream = &heldStream{}
 		stream.frames, s.streams[path] = frames.NewDenseWriter(stream), stream
 		if segment.First != 1 {
-			s.manifest.FirstEvents[segment.Log] = segment.First
+			s.manifest.Excerpt.FirstEvents[segment.Log] = segment.First
 		}
 	}
 	if segment.Last {

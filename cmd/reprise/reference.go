@@ -10,8 +10,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
+	"github.com/reprise-faas/reprise/internal/objects"
 	"github.com/reprise-faas/reprise/recording"
 	"github.com/reprise-faas/reprise/recording/store"
 	"github.com/reprise-faas/reprise/replay"
@@ -83,7 +85,66 @@ func (r *reference) openExported(path string) error {
 }
 
 func (r *reference) openStored(ctx context.Context, flags *storeFlags, word string) error {
-	return fmt.Errorf("%q is not a path to a recording", word)
+	if err := r.openStore(flags); err != nil {
+		return err
+	}
+	id, err := r.find(ctx, word)
+	if err != nil {
+		return err
+	}
+	if r.Recording, err = r.store.Recording(ctx, id); err != nil {
+		return err
+	}
+	resolver := objects.NewResolver(r.Recording, objects.ResolverOptions{})
+	r.objects, r.cache, r.opened = resolver, storeCache{r.store, id}, append(r.opened, resolver)
+	return nil
+}
+
+func (r *reference) openStore(flags *storeFlags) (err error) {
+	if r.store != nil {
+		return nil
+	}
+	if r.store, err = flags.open(); err == nil {
+		r.opened = append(r.opened, r.store)
+	}
+	return err
+}
+
+// find returns the recording that a word names, or that holds the invocation that it names.
+func (r *reference) find(ctx context.Context, word string) (_ uuid.UUID, err error) {
+	if r.Invocation, err = r.store.Find(ctx, word); err == nil {
+		return r.Invocation.Recording, nil
+	} else if !errors.Is(err, store.ErrNotFound) {
+		return uuid.Nil, err
+	}
+	info, recordingErr := r.store.FindRecording(ctx, word)
+	if errors.Is(recordingErr, store.ErrNotFound) {
+		return uuid.Nil, err
+	} else if recordingErr != nil {
+		return uuid.Nil, recordingErr
+	}
+	if info.Origin != uuid.Nil {
+		return uuid.Nil, fmt.Errorf("recording %s is a copy of one invocation: name that, as `reprise ls` lists it", info.ID)
+	}
+	return info.ID, nil
+}
+
+// storeCache keeps a replay's keyframes in the store's sealed cache.
+type storeCache struct {
+	store     *store.Store
+	recording uuid.UUID
+}
+
+func (c storeCache) Names() ([]string, error) { return c.store.CacheList(c.recording) }
+func (c storeCache) Get(name string) (io.ReadCloser, error) {
+	return c.store.CacheGet(c.recording, name)
+}
+
+func (c storeCache) Put(name string, data []byte) error {
+	return c.store.CachePut(c.recording, name, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
 }
 
 // options lets a replay use the cache and the network, if the recording comes from the store.

@@ -12,6 +12,8 @@ import (
 	"errors"
 	"io"
 
+	"github.com/google/uuid"
+
 	"github.com/reprise-faas/reprise/recording"
 	"github.com/reprise-faas/reprise/replay"
 )
@@ -20,8 +22,8 @@ import (
 type Options struct {
 	// Replay is for the replays that make and check the file. Their output is dropped.
 	Replay replay.Options
-	// Others is how many other calls the process had served or was serving.
-	Others int
+	// OtherCalls is what the function of that name gives. A recording that is an excerpt has its own count.
+	OtherCalls int
 }
 
 // A Storage holds a file while it is written and checked. An *os.File is one.
@@ -33,7 +35,8 @@ type Storage interface {
 
 // A Report describes a file that was written.
 type Report struct {
-	Size int64
+	Size       int64
+	OtherCalls int // whose data it may hold
 	// Long means that it holds all events since the recorder's last keyframe, earlier requests included.
 	Long bool
 	// Unverified is nil if the file was seen to replay. Otherwise it says why not.
@@ -46,22 +49,25 @@ func Write(to Storage, r *recording.Recording, inv *recording.Invocation, o Opti
 		return Report{}, unrecorded(inv)
 	}
 	quiet := replay.Options{MaxMemory: o.Replay.MaxMemory, Objects: o.Replay.Objects, Cache: o.Replay.Cache}
-	about := description{Format: formatVersion, Others: o.Others, Invocation: inv}
+	about, m := description{Format: formatVersion, Invocation: inv}, r.Manifest
+	if m.Excerpt.Of == uuid.Nil {
+		m.Excerpt = recording.Excerpt{Of: inv.Recording, OtherCalls: o.OtherCalls}
+	}
 	c := copier{from: r, objects: quiet.Objects}
 
-	size, unverified := write(to, r.Manifest, about, func(w *recording.Writer) error { return c.fromReplay(w, inv, quiet) })
+	size, unverified := write(to, m, about, func(w *recording.Writer) error { return c.fromReplay(w, inv, quiet) })
 	if unverified == nil {
 		unverified = verify(to, size, quiet.MaxMemory)
 	}
 	if unverified == nil {
-		return Report{Size: size}, nil
+		return Report{Size: size, OtherCalls: m.Excerpt.OtherCalls}, nil
 	}
-	size, err := write(to, r.Manifest, about, func(w *recording.Writer) error { return c.fromOrigin(w, inv) })
+	size, err := write(to, m, about, func(w *recording.Writer) error { return c.fromOrigin(w, inv) })
 	if err == nil && !isDivergence(unverified) {
 		// It may be only the keyframe that could not be made.
 		unverified = verify(to, size, quiet.MaxMemory)
 	}
-	return Report{Size: size, Long: true, Unverified: unverified}, err
+	return Report{Size: size, OtherCalls: m.Excerpt.OtherCalls, Long: true, Unverified: unverified}, err
 }
 
 func isDivergence(err error) bool {

@@ -27,7 +27,6 @@ const (
 // description is the content of invocation.json.
 type description struct {
 	Format     int                   `json:"format"`
-	Others     int                   `json:"otherCalls"`
 	Invocation *recording.Invocation `json:"invocation"`
 }
 
@@ -35,7 +34,6 @@ type description struct {
 type File struct {
 	Recording  *recording.Recording
 	Invocation *recording.Invocation
-	Others     int // as in Options
 }
 
 // Open opens an exported file, which messages call name.
@@ -54,7 +52,7 @@ func Open(r io.ReaderAt, size int64, name string) (*File, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%s is %w: %s; copy or export it again", name, recording.ErrCorrupt, printable.Text(err.Error()))
 	}
-	f := &File{Invocation: about.Invocation, Others: max(about.Others, 0)}
+	f := &File{Invocation: about.Invocation}
 	if f.Recording, err = recording.OpenFS(archive, name); err != nil {
 		return nil, err
 	}
