@@ -27,7 +27,7 @@ func main() {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(recordCommand(), replayCommand(), lsCommand(), showCommand(), keysCommand(), verifyCommand(), doctorCommand(), standbyCommand())
+	root.AddCommand(recordCommand(), replayCommand(), lsCommand(), showCommand(), exportCommand(), importCommand(), pinCommand(), keysCommand(), verifyCommand(), doctorCommand(), standbyCommand())
 
 	var status exitStatus
 	if err := root.Execute(); err != nil && !errors.As(err, &status) {

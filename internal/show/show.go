@@ -33,13 +33,13 @@ func Lines(r *recording.Recording, masker *mask.Masker) iter.Seq2[Line, error] {
 		m := merger{recording: r, masker: masker, met: map[uint32]bool{}}
 		defer m.close()
 		logs, err := r.Logs()
-		if len(r.Manifest.FirstEvents) == 0 {
+		if len(r.Manifest.Excerpt.FirstEvents) == 0 {
 			logs = append([]uint32{recording.RootLog}, logs...)
 		}
 		// A log is opened when its process begins. Those that began in a gap come last.
 		for _, id := range logs {
 			if err == nil {
-				err = m.add(id, max(r.Manifest.FirstEvents[id], 1))
+				err = m.add(id, max(r.Manifest.Excerpt.FirstEvents[id], 1))
 			}
 			for err == nil && len(m.open) > 0 {
 				c := m.earliest()
