@@ -47,6 +47,7 @@ type location chain.Part
 
 func locationOf(p *chain.Part) []byte {
 	b := append(make([]byte, 0, 64), p.Object.Hash[:]...)
+	b = little.AppendUint64(b, p.Object.Links)
 	for _, n := range [...]int64{p.Object.Size, p.Offset, p.Size} {
 		b = binary.AppendVarint(b, n)
 	}
@@ -58,7 +59,10 @@ func locationOf(p *chain.Part) []byte {
 
 func (l *location) Scan(value any) error {
 	b, _ := value.([]byte)
-	b = b[copy(l.Object.Hash[:], b):]
+	if b = b[copy(l.Object.Hash[:], b):]; len(b) < 8 {
+		return errors.New("a location is cut short")
+	}
+	l.Object.Links, b = little.Uint64(b), b[8:]
 	for _, n := range [...]*int64{&l.Object.Size, &l.Offset, &l.Size} {
 		var size int
 		if *n, size = binary.Varint(b); size <= 0 || *n < 0 || *n > l.Object.Size {
