@@ -3,14 +3,9 @@
 package supervisor
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"debug/elf"
-	"errors"
-	"fmt"
 	"io"
 	"os"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -18,6 +13,7 @@ import (
 
 	"github.com/reprise-faas/reprise/internal/frames"
 	"github.com/reprise-faas/reprise/internal/memfile"
+	"github.com/reprise-faas/reprise/recorder/internal/analyst"
 	"github.com/reprise-faas/reprise/recorder/internal/filecache"
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
 )
@@ -42,6 +38,8 @@ type files struct {
 	cache   *filecache.Cache
 	started time.Time
 
+	analystArgs []string
+
 	mu      sync.Mutex
 	known   map[filecache.Digest]*knownFile
 	digests map[filecache.Version]filecache.Digest
@@ -49,43 +47,22 @@ type files struct {
 
 type knownFile struct {
 	path    []byte
-	version filecache.Version
+	analyst *analyst.Analyst
 
 	mu    sync.Mutex
 	reply *stub.Reply // once it is planned
-	plans probePlanner
 }
 
-// A guestFile is open in a guest that waits for an answer, and so cannot change it meanwhile.
-type guestFile struct {
-	file    *os.File
-	version filecache.Version
-	settled bool
-	public  bool // anyone on the machine may read it
-	content []byte
-	digest  filecache.Digest
-}
-
-func newFiles(tree *Tree, cache *filecache.Cache, started time.Time) *files {
+func newFiles(tree *Tree, c *Config) *files {
 	return &files{
-		shelf: newShelf(tree.ringDoorbell), tree: tree, cache: cache, started: started,
+		shelf: newShelf(tree.ringDoorbell), tree: tree, cache: filecache.New(c.CacheDir),
+		started: c.Started, analystArgs: c.AnalystArgs,
 		known:   map[filecache.Digest]*knownFile{},
 		digests: map[filecache.Version]filecache.Digest{},
 	}
 }
 
-func versionOf(f *os.File) (filecache.Version, *unix.Stat_t, error) {
-	st := new(unix.Stat_t)
-	err := unix.Fstat(int(f.Fd()), st)
-	if err == nil && st.Mode&unix.S_IFMT != unix.S_IFREG {
-		err = errors.New("not a regular file")
-	}
-	return filecache.Version{
-		Device: st.Dev, Inode: st.Ino, Size: st.Size, Modified: st.Mtim.Nano(), Changed: st.Ctim.Nano(),
-	}, st, err
-}
-
-// examine maps and hashes a file, and passes it to use.
+// examine hashes a file, and passes it to use.
 func (fs *files) examine(f *os.File, use func(*guestFile, *knownFile) stub.Reply) stub.Reply {
 	version, st, err := versionOf(f)
 	if err == nil && version.Size > maxFileSize {
@@ -94,10 +71,6 @@ func (fs *files) examine(f *os.File, use func(*guestFile, *knownFile) stub.Reply
 	g := &guestFile{
 		file: f, version: version, public: st.Mode&unix.S_IROTH != 0,
 		settled: time.Since(time.Unix(0, version.Changed)) > settlingTime,
-	}
-	if err == nil && version.Size > 0 {
-		g.content, err = unix.Mmap(int(f.Fd()), 0, int(version.Size), unix.PROT_READ, unix.MAP_PRIVATE)
-		defer func() { _ = unix.Munmap(g.content) }()
 	}
 	if err != nil || fs.hash(g) != nil {
 		return stub.Reply{Refusal: stub.GapUnreadableFile}
@@ -134,17 +107,6 @@ func (fs *files) identifyRead(f *os.File, read int64) stub.Reply {
 	})
 }
 
-// readMapped runs a function that reads a mapped file, which someone may truncate under it.
-func readMapped(read func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("reading a mapped file: %v", p)
-		}
-	}()
-	return read()
-}
-
 func (fs *files) knownDigest(v filecache.Version) (filecache.Digest, bool) {
 	fs.mu.Lock()
 	digest, ok := fs.digests[v]
@@ -159,7 +121,7 @@ func (fs *files) hash(g *guestFile) error {
 	var ok bool
 	if g.digest, ok = fs.knownDigest(g.version); !ok {
 		hash := sha256.New()
-		if _, err := io.Copy(hash, io.NewSectionReader(g.file, 0, g.version.Size)); err != nil {
+		if _, err := io.Copy(hash, g.content()); err != nil {
 			return err
 		}
 		if hash.Sum(g.digest[:0]); g.settled && g.isProgram() {
@@ -177,19 +139,6 @@ func (fs *files) hash(g *guestFile) error {
 	return nil
 }
 
-// isProgram tells what may lie in the cache, which is not sealed. Other files may be secrets.
-func (g *guestFile) isProgram() (isELF bool) {
-	_ = readMapped(func() error {
-		isELF = bytes.HasPrefix(g.content, []byte(elf.ELFMAG))
-		return nil
-	})
-	return isELF
-}
-
-func (g *guestFile) pack(w io.Writer) error {
-	return frames.PackFrom(w, io.NewSectionReader(g.file, 0, g.version.Size))
-}
-
 // isCommon tells a file of the image from one that a call may have left, and that is erased with it.
 func (fs *files) isCommon(g *guestFile) bool {
 	return g.version.Changed < fs.started.UnixNano() && (g.public || g.isProgram())
@@ -200,7 +149,11 @@ func (fs *files) meet(g *guestFile) *knownFile {
 	defer fs.mu.Unlock()
 	if fs.known[g.digest] == nil {
 		path, _ := os.Readlink(memfile.Path(g.file)) // only a label
-		fs.known[g.digest] = &knownFile{path: []byte(path), version: g.version}
+		version := g.version
+		fs.known[g.digest] = &knownFile{
+			path:    []byte(path),
+			analyst: analyst.New(fs.analystArgs, func() (*os.File, error) { return reopen(path, version) }),
+		}
 	}
 	return fs.known[g.digest]
 }
@@ -228,16 +181,13 @@ func (fs *files) prepare(g *guestFile) (plan []byte, refusal uint32) {
 	if err != nil {
 		var planning sync.WaitGroup
 		var planErr error
-		planning.Go(func() { planErr = readMapped(func() (err error) { plan, err = findSites(g.content); return err }) })
+		planning.Go(func() { plan, planErr = fs.findSites(g) })
 		err = fs.cache.PutFile(g.digest, g.pack)
 		if planning.Wait(); planErr != nil {
 			return nil, stub.GapCannotPatch
 		}
 		if err == nil && fs.cache.PutPlan(g.digest, plan) == nil {
 			_, packed, _ = fs.cache.Open(g.digest)
-		}
-		if len(g.content) > smallFileSize {
-			go debug.FreeOSMemory() // the analysis takes far more than the supervisor otherwise does
 		}
 	}
 	if packed == nil {
@@ -251,7 +201,7 @@ func (fs *files) store(g *guestFile) (refusal uint32) {
 	var err error
 	switch {
 	case fs.has(g.digest):
-	case len(g.content) <= smallFileSize && fs.hasRoom():
+	case g.version.Size <= smallFileSize && fs.hasRoom():
 		err = fs.packAndAddLater(g.digest, fs.isCommon(g), g.pack)
 	default:
 		err = fs.add(g.digest, fs.isCommon(g), g.pack)
@@ -269,4 +219,11 @@ func (fs *files) keep(content []byte) (string, error) {
 		return string(digest[:]), nil
 	}
 	return string(digest[:]), fs.packAndAddLater(digest, false, func(w io.Writer) error { return frames.Pack(w, content) })
+}
+
+func (fs *files) close() {
+	for _, k := range fs.known {
+		k.analyst.Rest()
+	}
+	fs.cache.Trim()
 }

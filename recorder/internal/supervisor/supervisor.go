@@ -23,7 +23,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/reprise-faas/reprise/internal/objects"
-	"github.com/reprise-faas/reprise/recorder/internal/filecache"
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
 	"github.com/reprise-faas/reprise/recorder/internal/traffic"
 	"github.com/reprise-faas/reprise/recording"
@@ -49,6 +48,8 @@ type Config struct {
 	Environ   []string          // the command's, which holds its credentials for object stores
 	CacheDir  string            // may be empty
 	Remark    func(text string) // may be nil
+	// AnalystArgs are those, if any, with which this program runs analyst.Serve.
+	AnalystArgs []string
 
 	// Either of these, unless it is 0, asks for keyframes even without a gap: by the clock, or by the
 	// time that a server's replay would take.
@@ -88,7 +89,7 @@ type Supervisor struct {
 func New(tree *Tree, config Config) *Supervisor {
 	s := &Supervisor{
 		tree: tree, config: config, clock: newClock(config.Started),
-		files:     newFiles(tree, filecache.New(config.CacheDir), config.Started),
+		files:     newFiles(tree, &config),
 		histories: map[uint32]*history{}, keyframes: map[uint32]*keyframe{}, heritages: map[uint32]heritage{},
 	}
 	s.examiner = objects.NewExaminer(objects.ExaminerConfig{Environ: config.Environ, Keep: s.files.keep})
@@ -262,7 +263,7 @@ func (s *Supervisor) complete() {
 	}
 	s.files.wait()
 	s.report.Err = s.closeArchive()
-	s.files.cache.Trim()
+	s.files.close()
 }
 
 func (s *Supervisor) lastEnding(p *process) (recording.Ending, int64) {
