@@ -28,13 +28,13 @@ type job struct {
 	Store                             store.Config
 	CacheDir                          string
 	KeyframeInterval, KeyframeSpacing time.Duration
-	StandbyArgs                       []string
+	Helpers                           bool
 }
 
 func newJob(o Options) (*job, error) {
 	j := &job{
 		Environ: slices.DeleteFunc(os.Environ(), isStoreCredential),
-		Store:   o.Store, CacheDir: o.CacheDir, StandbyArgs: o.StandbyArgs,
+		Store:   o.Store, CacheDir: o.CacheDir, Helpers: o.Helpers,
 		KeyframeInterval: o.KeyframeInterval, KeyframeSpacing: o.KeyframeSpacing,
 	}
 	j.Manifest = recording.Manifest{
@@ -78,6 +78,9 @@ func (j *job) supervise(remark func(string)) (config supervisor.Config, finish f
 		Recording: j.ID, Function: j.Manifest.Name, Started: j.Manifest.Started, Environ: j.Environ,
 		CacheDir: j.CacheDir, KeyframeInterval: j.KeyframeInterval, KeyframeSpacing: j.KeyframeSpacing,
 		Remark: remark,
+	}
+	if j.Helpers {
+		config.AnalystArgs = []string{analystRole}
 	}
 	if j.Dir == "" {
 		k := &storekeeper{job: j}

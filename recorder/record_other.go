@@ -6,4 +6,4 @@ import "github.com/reprise-faas/reprise/internal/platform"
 
 func record(Options) (Result, error) { return Result{}, platform.Unsupported("recording") }
 
-func standby() error { return platform.Unsupported("recording") }
+var helpers map[string]func() error

@@ -31,8 +31,8 @@ type Options struct {
 	// KeyframeInterval asks for keyframes by the clock. KeyframeSpacing asks a server for one whenever
 	// its replay from the last would take that long. With neither, keyframes only end gaps.
 	KeyframeInterval, KeyframeSpacing time.Duration
-	// StandbyArgs are the arguments, if any, with which the calling program runs Standby.
-	StandbyArgs []string
+	// Helpers says that the calling program begins with RunHelper, so that copies of it can be started.
+	Helpers bool
 	// Remark, if set, is told at once when the recording cannot be written, and when it can again.
 	Remark func(text string)
 }
@@ -53,5 +53,11 @@ type Result struct {
 // An error means that the command did not start. Trouble with the recording never stops it.
 func Record(o Options) (Result, error) { return record(o) }
 
-// Standby is the main function of a standby. It returns when the recording is over.
-func Standby() error { return standby() }
+// RunHelper does the work of this process if Record started it, as a standby for one. If ran is true,
+// the program should exit.
+func RunHelper() (ran bool, err error) {
+	if len(os.Args) != 2 || helpers[os.Args[1]] == nil {
+		return false, nil
+	}
+	return true, helpers[os.Args[1]]()
+}

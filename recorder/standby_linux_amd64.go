@@ -25,7 +25,7 @@ const (
 // A standby reads the job from its stdin. The end of that tells it that its supervisor is gone. The
 // tree's three files are its descriptors 3 to 5.
 func keepStandby(tree *supervisor.Tree, j *job, delay time.Duration) (stop func()) {
-	if len(j.StandbyArgs) == 0 {
+	if !j.Helpers {
 		return func() {}
 	}
 	var cmd *exec.Cmd
@@ -54,7 +54,7 @@ func keepStandby(tree *supervisor.Tree, j *job, delay time.Duration) (stop func(
 }
 
 func startStandby(tree *supervisor.Tree, j *job) *exec.Cmd {
-	cmd := exec.Command("/proc/self/exe", j.StandbyArgs...)
+	cmd := exec.Command("/proc/self/exe", standbyRole)
 	cmd.Args[0] = os.Args[0]
 	cmd.ExtraFiles = []*os.File{tree.Image, tree.Memory, tree.Listener}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of signals to the job

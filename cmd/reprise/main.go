@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/reprise-faas/reprise/recorder"
 )
 
 // statusFailed tells Reprise's own failure from any status of a guest that it passes on.
@@ -27,10 +29,14 @@ func main() {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(recordCommand(), replayCommand(), lsCommand(), showCommand(), exportCommand(), importCommand(), pinCommand(), keysCommand(), verifyCommand(), doctorCommand(), standbyCommand())
+	root.AddCommand(recordCommand(), replayCommand(), lsCommand(), showCommand(), exportCommand(), importCommand(), pinCommand(), keysCommand(), verifyCommand(), doctorCommand())
 
+	isHelper, err := recorder.RunHelper()
+	if !isHelper {
+		err = root.Execute()
+	}
 	var status exitStatus
-	if err := root.Execute(); err != nil && !errors.As(err, &status) {
+	if err != nil && !errors.As(err, &status) {
 		remark(err.Error())
 		status = statusFailed
 	}

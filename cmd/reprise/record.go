@@ -11,10 +11,8 @@ import (
 	"github.com/reprise-faas/reprise/recorder"
 )
 
-const standbyName = "standby"
-
 func recordCommand() *cobra.Command {
-	o := recorder.Options{StandbyArgs: []string{standbyName}, Remark: remark}
+	o := recorder.Options{Helpers: true, Remark: remark}
 	cmd := &cobra.Command{
 		Use:   "record [-o DIR] [--name NAME] -- COMMAND...",
 		Short: "Run a command and record it",
@@ -84,14 +82,4 @@ func record(o recorder.Options) error {
 		return exitStatus(128 + int(status.Signal()))
 	}
 	return exitStatus(result.State.ExitCode())
-}
-
-func standbyCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:    standbyName,
-		Short:  "Take over a recording if its supervisor dies; record starts this itself",
-		Hidden: true,
-		Args:   cobra.NoArgs,
-		RunE:   func(*cobra.Command, []string) error { return recorder.Standby() },
-	}
 }
