@@ -70,7 +70,7 @@ type verifier struct {
 // Erase. Damage is in the result; an error means that the check could not be made.
 //
 // Nothing signed names the end of a chain. So that its loss shows, this machine remembers how far
-// each recording went when it wrote or verified it.
+// each recording went when it wrote, indexed or verified it.
 func (s *Store) Verify(ctx context.Context, options VerifyOptions) (*Verification, error) {
 	v := &verifier{Store: s, places: []blob.Backend{s.backend}, remarks: map[string]bool{}}
 	if s.chains.Spool != nil {
@@ -91,7 +91,7 @@ func (s *Store) Verify(ctx context.Context, options VerifyOptions) (*Verificatio
 }
 
 func (v *verifier) run(ctx context.Context) error {
-	witnesses, err := v.witnesses(ctx)
+	witnesses, err := v.witnesses()
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
@@ -147,12 +146,23 @@ func (s *Store) forgetHeads(existing []uuid.UUID) {
 }
 
 // witnesses returns what this machine knows of each recording, apart from the store and the spool.
-func (v *verifier) witnesses(ctx context.Context) (map[uuid.UUID][]witness, error) {
+func (v *verifier) witnesses() (map[uuid.UUID][]witness, error) {
 	witnesses, unreadable, err := v.heads()
+	if err != nil {
+		return nil, err
+	}
 	for _, name := range unreadable {
 		v.remark("left out " + name + ", which is being written or is damaged")
 	}
-	return witnesses, err
+	indexed, err := v.index.Heads()
+	if err != nil {
+		v.remark("left out the index, which cannot be read: " + err.Error())
+	}
+	for _, h := range indexed {
+		w := witness{head{links: h.Sequence, hash: h.Previous, seen: h.Time}, v.index.Dir()}
+		witnesses[h.Recording] = append(witnesses[h.Recording], w)
+	}
+	return witnesses, nil
 }
 
 // mayHaveExpired reports whether the recording is wholly gone, and nothing recent says that it should not be.

@@ -141,12 +141,15 @@ func TestVerifyWitnesses(t *testing.T) {
 	id := e.record(e.Store, 3).id
 	returning := e.auditor()
 	e.wantWhole(returning)
+	reader := e.auditor()
+	e.check(reader.Sync(t.Context()))
 
 	e.write(e.backend, e.layout.Link(id, 6), nil)
+	e.wantProblem(reader, e.layout.Link(id, 6), "known from "+reader.index.Dir())
 	e.write(e.backend, e.layout.Link(id, 5), nil)
 	e.wantProblem(returning, e.layout.Link(id, 5), "up to 6 are missing")
 
-	// The object of link 5 may have been made before link 4 was durable, so name one that was not.
+	// How many links an object counts depends on timing, so make one that is sure to count them.
 	late := chain.Object{Hash: sha256.Sum256([]byte("late")), Links: 6}
 	e.write(e.backend, e.layout.Spooled(id, late), []byte("late"))
 	e.wantProblem(e.auditor(), e.layout.Link(id, 5), "known from object")
@@ -252,7 +255,7 @@ func TestVerifyKeys(t *testing.T) {
 	}
 }
 
-// A faulty backend calls a function before each Get.
+// faultyReads calls a function before each Get.
 type faultyReads struct {
 	blob.Backend
 	before func(key string) error

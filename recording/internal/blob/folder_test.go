@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && amd64
 
 package blob
 
@@ -15,6 +15,8 @@ import (
 	"testing"
 	"testing/iotest"
 	"time"
+
+	"github.com/reprise-faas/reprise/internal/e2etest"
 )
 
 // tree lists what lies below root, with modes.
@@ -129,5 +131,22 @@ func BenchmarkListNewest(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+func TestFolderOnFullDisk(t *testing.T) {
+	e2etest.NeedRoot(t)
+	root := t.TempDir()
+	if err := syscall.Mount("tmpfs", root, "tmpfs", 0, "size=64k,nr_inodes=8"); err != nil {
+		e2etest.Lacks(t, "the right to mount")
+	}
+	defer func() { must(0, syscall.Unmount(root, 0)) }()
+	b := must(Open(root))
+	put(t, b, "a/kept", "1")
+	before := tree(root)
+	wantError(t, b.Put(t.Context(), "a/kept", strings.NewReader(strings.Repeat("x", 1<<20)), 1<<20), "no space left", "reprise gc")
+	wantError(t, b.Put(t.Context(), "b/c/d/e/f/g/h", strings.NewReader("x"), 1), "no space left")
+	if after, kept := tree(root), must(read(t, b, "a/kept")); !slices.Equal(after, before) || kept != "1" {
+		t.Errorf("%q became %q, and the blob %.20q", before, after, kept)
 	}
 }
