@@ -114,16 +114,25 @@ func (w *Writer) Progress() parts.Progress { return w.progress }
 
 // AddSegment adds a run of events to the next commit.
 func (w *Writer) AddSegment(s *parts.Segment, events []byte) error {
-	kept := *s
-	kept.Children, kept.Packs, kept.Files = slices.Clone(s.Children), slices.Clone(s.Packs), nil
-	for _, digest := range s.Files {
-		name, err := chain.NameFile(w.store.keys, digest)
+	kept, err := w.store.linkable(s)
+	if err != nil {
+		return err
+	}
+	return w.add(chain.Part{Kind: chain.Segment, Log: s.Log, Segment: kept}, events)
+}
+
+// linkable returns a copy of a segment's description that may be stored in the clear.
+func (s *Store) linkable(segment *parts.Segment) (*parts.Segment, error) {
+	kept := *segment
+	kept.Children, kept.Packs, kept.Files = slices.Clone(kept.Children), slices.Clone(kept.Packs), nil
+	for _, digest := range segment.Files {
+		name, err := chain.NameFile(s.keys, digest)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		kept.Files = append(kept.Files, string(name[:]))
 	}
-	return w.add(chain.Part{Kind: chain.Segment, Log: s.Log, Segment: &kept}, events)
+	return &kept, nil
 }
 
 // AddPack adds a pack to the next commit.

@@ -66,11 +66,19 @@ func ObjectOf(key string) (o Object, ok bool) {
 
 // ParseHash is the inverse of Hash.String.
 func ParseHash(text string) (h Hash, ok bool) {
-	if len(text) != hex.EncodedLen(len(h)) {
-		return h, false
-	}
-	_, err := hex.Decode(h[:], []byte(text))
-	return h, err == nil
+	ok = parseHex(h[:], text)
+	return h, ok
+}
+
+// ParseFileName is the inverse of FileName.String.
+func ParseFileName(text string) (n FileName, ok bool) {
+	ok = parseHex(n[:], text)
+	return n, ok
+}
+
+func parseHex(into []byte, text string) bool {
+	b, err := hex.DecodeString(text)
+	return err == nil && len(b) == len(into) && copy(into, b) > 0
 }
 
 // Tombstones is the prefix of all tombstones. They lie together so that one listing finds new ones.

@@ -52,6 +52,20 @@ type Hole struct {
 	Hash     Hash // of link Last
 }
 
+// JoinHoles returns the union of holes in one chain.
+func JoinHoles(lists ...[]Hole) (joined []Hole) {
+	all := slices.Concat(lists...)
+	slices.SortFunc(all, func(a, b Hole) int { return cmp.Compare(a.First, b.First) })
+	for _, h := range all {
+		if n := len(joined); n == 0 || h.First > joined[n-1].Last+1 {
+			joined = append(joined, h)
+		} else if h.Last > joined[n-1].Last {
+			joined[n-1].Last, joined[n-1].Hash = h.Last, h.Hash
+		}
+	}
+	return joined
+}
+
 // A Cut erases a log from an event on. That includes each part of the log in links from the
 // tombstone's Next on, although the tombstone could not number them.
 type Cut struct {
