@@ -30,12 +30,12 @@ func (c cuts) add(log uint32, event uint64) {
 type lineage map[uint32]*process
 
 type process struct {
-	parent    uint32 // 0 if no event names it
-	forkedAt  uint64 // of the parent's events
-	bornUnseen bool  // it began during a gap
-	born      time.Duration
-	gaps      []gap
-	ended     bool
+	parent     uint32 // 0 if no event names it
+	forkedAt   uint64 // of the parent's events
+	bornUnseen bool   // it began during a gap
+	born       time.Duration
+	gaps       []gap
+	ended      bool
 }
 
 type gap struct {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,8 +27,8 @@ const (
 	// cut off from the store, and still spooling.
 	deadHere      = 10 * time.Minute
 	deadElsewhere = 7 * day
-	// remembrance is how long tombstones outlast their recording, and claims wait for theirs.
-	remembrance = 30 * day
+	// claimLife is how long a claim waits for its recording to be uploaded.
+	claimLife = 30 * day
 
 	autoInterval = 6 * time.Hour
 
@@ -121,10 +122,10 @@ type collector struct {
 	lazy   bool   // skip recordings that are too young to expire
 
 	report   Collection
-	open     map[uuid.UUID]bool       // for each listed recording: whether it may still be written
-	common   map[chain.Hash]int64     // the sizes of the copies that links name
-	named    map[chain.FileName]bool  // and their names
-	released map[string]bool          // the keys of claims, which a dry run leaves in place
+	open     map[uuid.UUID]bool      // for each listed recording: whether it may still be written
+	common   map[chain.Hash]int64    // the sizes of the copies that links name
+	named    map[chain.FileName]bool // and their names
+	released map[string]bool         // the keys of claims, which a dry run leaves in place
 }
 
 // GC uploads what is spooled, and deletes what has expired, what was erased, and what no link names. It
@@ -133,7 +134,7 @@ type collector struct {
 func (s *Store) GC(ctx context.Context, options GCOptions) (*Collection, error) {
 	report, err := s.collect(ctx, options, false)
 	if report != nil && report.Objects > 0 && !options.DryRun {
-		err = errors.Join(err, s.Sync(ctx))
+		err = cmp.Or(err, s.Sync(ctx))
 	}
 	return report, err
 }
@@ -192,6 +193,7 @@ func (s *Store) collect(ctx context.Context, options GCOptions, lazy bool) (*Col
 	failures = append(failures, c.forgetRecordings(ctx, tombstones), c.collectFiles(ctx))
 	if !c.dryRun {
 		c.tidyState()
+		s.forgetHeads(ids)
 		s.trimCache()
 	}
 	c.report.DryRun, c.report.Objects, c.report.Freed = c.dryRun, c.objects, c.freed
@@ -211,7 +213,7 @@ func (c *collector) forgetRecordings(ctx context.Context, tombstones map[uuid.UU
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(h.tombstones, func(t *chain.Tombstone) bool { return !c.olderThan(remembrance, t.Time) }) {
+		if slices.ContainsFunc(h.tombstones, func(t *chain.Tombstone) bool { return !c.olderThan(tombstoneLife, t.Time) }) {
 			continue
 		}
 		for _, t := range h.tombstones {

@@ -62,7 +62,7 @@ func (c *collector) claims(ctx context.Context) (map[chain.FileName]bool, error)
 	claimed := map[chain.FileName]bool{}
 	err := c.removeIf(ctx, c.layout.Claims(), func(entry blob.Entry) bool {
 		id, _ := chain.RecordingOf(path.Dir(entry.Key))
-		if _, listed := c.open[id]; !listed && c.olderThan(remembrance, entry.Modified) {
+		if _, listed := c.open[id]; !listed && c.olderThan(claimLife, entry.Modified) {
 			return true
 		}
 		if name, ok := chain.ParseFileName(path.Base(entry.Key)); ok && !c.released[entry.Key] {

@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
-"path"
+	"path"
 	"slices"
 
 	"github.com/google/uuid"

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -19,9 +18,9 @@ import (
 const (
 	// uploadBatch is how many links of one recording are uploaded before the next has its turn.
 	uploadBatch = 64
-	// A request is given up after requestPatience, plus the time that its bytes take at slowestUpload.
-	requestPatience = 30 * time.Second
-	slowestUpload   = 32 << 10 // bytes a second
+	// linger is how long uploaded links and their small objects stay in the spool. The index reads them
+	// there, and so can still follow the chain if the bucket goes down.
+	linger = 15 * time.Second
 )
 
 // near reads the spool alone.
@@ -39,7 +38,7 @@ func (p *spool) uploadRound(ctx context.Context) (moved bool, failure error) {
 		lock, err := filelock.Try(p.store.stateFile(id.String() + uploaderLock))
 		if err == nil {
 			var n int
-			n, err = p.uploadSome(ctx, id)
+			n, err = p.uploadSome(ctx, id, linger)
 			moved = moved || n > 0
 			lock.Remove()
 		}
@@ -55,7 +54,7 @@ func (p *spool) drain(ctx context.Context, id uuid.UUID) error {
 		if err != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
-		n, err := p.uploadSome(ctx, id)
+		n, err := p.uploadSome(ctx, id, 0)
 		if lock.Remove(); err != nil || n < uploadBatch {
 			return err
 		}
@@ -63,63 +62,97 @@ func (p *spool) drain(ctx context.Context, id uuid.UUID) error {
 	return nil
 }
 
-// uploadSome uploads a batch of links, and returns how many. The caller has the uploader's lock.
-func (p *spool) uploadSome(ctx context.Context, id uuid.UUID) (n int, err error) {
+// uploadSome uploads a batch of links, and returns how many. Then it trims those that were written over
+// keep ago. The caller has the uploader's lock.
+func (p *spool) uploadSome(ctx context.Context, id uuid.UUID, keep time.Duration) (n int, err error) {
 	name := p.store.stateFile(id.String() + uploadedTip)
 	t, err := loadTip(name)
 	if err != nil {
 		return 0, err
 	}
-	var sent []*chain.Link
-	var failure error
-	for entry, err := range p.blobs.List(ctx, p.store.layout.Links(id), "") {
-		var l *chain.Link
-		if sequence, ok := chain.SequenceOf(entry.Key); err == nil && !ok {
-			continue
-		} else if err == nil {
-			l, err = p.near().Link(ctx, id, sequence)
-		}
-		// Links before the tip are left from an uploader that was killed.
-		if err == nil && l.Sequence >= t.Next.Sequence {
-			if err = p.send(ctx, l, t.Next); err == nil {
-				t.advance(l)
-			}
-		}
-		if failure = err; err != nil {
-			break
-		}
-		if sent = append(sent, l); len(sent) == uploadBatch {
-			break
-		}
-	}
-	if len(sent) > 0 {
-		if err := p.retire(ctx, t, name, sent); err != nil {
+	n, failure := p.sendBatch(ctx, id, t)
+	// The tip is saved before links leave the spool, for a writer that resumes.
+	if n > 0 {
+		if err := t.save(name); err != nil {
 			return 0, err
 		}
 	}
-	if failure == nil && len(sent) < uploadBatch {
-		failure = p.dropLeftovers(ctx, id)
+	if failure != nil {
+		return n, failure
 	}
-	return len(sent), failure
+	if p.store.writerOf(id) != writerAlive {
+		keep = 0
+	}
+	if err := p.trim(ctx, id, t.Next.Sequence, keep); err != nil || n == uploadBatch {
+		return n, err
+	}
+	return n, p.dropLeftovers(ctx, id)
 }
 
-// retire takes uploaded links out of the spool. The tip is saved first, for a writer that resumes.
-// Objects need not wait for that, and on a full disk they make the room for it.
-func (p *spool) retire(ctx context.Context, t *tip, name string, sent []*chain.Link) error {
-	ctx = context.WithoutCancel(ctx)
-	for _, l := range sent {
-		for _, part := range objectsOf(l) {
+func (p *spool) sendBatch(ctx context.Context, id uuid.UUID, t *tip) (n int, err error) {
+	after := ""
+	if t.Next.Sequence > 0 {
+		after = p.store.layout.Link(id, t.Next.Sequence-1)
+	}
+	for entry, err := range p.blobs.List(ctx, p.store.layout.Links(id), after) {
+		l, err := p.listedLink(ctx, id, entry, err)
+		if err == nil {
+			err = p.send(ctx, l, t.Next)
+		}
+		if err != nil {
+			return n, err
+		}
+		t.advance(l)
+		// On a full disk, this makes the room to save the tip.
+		if err := p.removeObjects(ctx, l, func(part *chain.Part) bool { return part.Object.Size >= ownObject }); err != nil {
+			return n, err
+		}
+		if n++; n == uploadBatch {
+			break
+		}
+	}
+	return n, nil
+}
+
+func (p *spool) listedLink(ctx context.Context, id uuid.UUID, entry blob.Entry, err error) (*chain.Link, error) {
+	sequence, ok := chain.SequenceOf(entry.Key)
+	if err != nil {
+		return nil, err
+	} else if !ok {
+		return nil, fmt.Errorf("%s/%s is not a link; remove it", p.store.config.local("spool"), entry.Key)
+	}
+	return p.near().Link(ctx, id, sequence)
+}
+
+// trim takes uploaded links out of the spool.
+func (p *spool) trim(ctx context.Context, id uuid.UUID, uploaded uint64, keep time.Duration) error {
+	if p.used.Load() > p.store.config.SpoolLimit/8 {
+		keep = 0
+	}
+	for entry, err := range p.blobs.List(ctx, p.store.layout.Links(id), "") {
+		if err == nil && (entry.Key >= p.store.layout.Link(id, uploaded) || keep > 0 && time.Since(entry.Modified) < keep) {
+			break
+		}
+		l, err := p.listedLink(ctx, id, entry, err)
+		if err == nil {
+			err = p.removeObjects(ctx, l, func(*chain.Part) bool { return true })
+		}
+		if err == nil {
+			err = p.remove(ctx, entry.Key, entry.Size)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *spool) removeObjects(ctx context.Context, l *chain.Link, chosen func(*chain.Part) bool) error {
+	for _, part := range objectsOf(l) {
+		if chosen(part) {
 			if err := p.remove(ctx, p.store.layout.Spooled(l.Recording, part.Object), part.Object.Size); err != nil {
 				return err
 			}
-		}
-	}
-	if err := t.save(name); err != nil {
-		return err
-	}
-	for _, l := range sent {
-		if err := p.remove(ctx, p.store.layout.Link(l.Recording, l.Sequence), l.Size); err != nil {
-			return err
 		}
 	}
 	return nil
@@ -146,69 +179,6 @@ func objectsOf(l *chain.Link) (firsts []*chain.Part) {
 		}
 	}
 	return firsts
-}
-
-// send uploads a link's objects, and then the link.
-func (p *spool) send(ctx context.Context, l *chain.Link, next chain.Position) error {
-	if err := p.checkPlace(ctx, l, next); err != nil {
-		return err
-	}
-	for _, part := range objectsOf(l) {
-		if err := p.sendObject(ctx, l.Recording, part); err != nil {
-			return err
-		}
-	}
-	key := p.store.layout.Link(l.Recording, l.Sequence)
-	stored, err := blob.Read(ctx, p.blobs, key, l.Size)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := patience(ctx, l.Size)
-	defer cancel()
-	return p.store.backend.Put(ctx, key, bytes.NewReader(stored), l.Size)
-}
-
-// checkPlace makes sure that a link goes on from what the backend has, and overwrites no other chain.
-func (p *spool) checkPlace(ctx context.Context, l *chain.Link, next chain.Position) error {
-	if l.Sequence > 0 && l.Sequence == next.Sequence && l.Previous == next.Previous {
-		return nil
-	}
-	ctx, cancel := patience(ctx, 0)
-	defer cancel()
-	far := &chain.Reader{Layout: p.store.layout, Keys: p.store.keys, Backend: p.store.backend}
-	other, err := far.Link(ctx, l.Recording, max(l.Sequence, 1)-1)
-	switch {
-	case errors.Is(err, blob.ErrNotFound) && l.Sequence == 0:
-		return nil
-	case err != nil && !errors.Is(err, blob.ErrNotFound):
-		return err
-	case err == nil && (other.Hash == l.Hash || other.Hash == l.Previous):
-		return nil
-	}
-	return fmt.Errorf("link %d of recording %s does not go on from what the store has; to give the spooled part up, remove %s/%s",
-		l.Sequence, l.Recording, p.store.config.local("spool"), p.store.layout.Chain(l.Recording))
-}
-
-func (p *spool) sendObject(ctx context.Context, id uuid.UUID, part *chain.Part) error {
-	ctx, cancel := patience(ctx, part.Object.Size)
-	defer cancel()
-	content, err := p.blobs.Get(ctx, p.store.layout.Spooled(id, part.Object))
-	if errors.Is(err, blob.ErrNotFound) {
-		return nil // it is a copy that the store had, or was uploaded, or erased
-	} else if err != nil {
-		return err
-	}
-	defer content.Close()
-	if part.Object.Common {
-		if err := p.store.claim(ctx, id, part.File); err != nil {
-			return err
-		}
-	}
-	return p.store.backend.Put(ctx, p.store.layout.Object(id, part), content, part.Object.Size)
-}
-
-func patience(ctx context.Context, size int64) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, requestPatience+time.Duration(size/slowestUpload)*time.Second)
 }
 
 // dropLeftovers deletes the objects that a killed writer never committed.

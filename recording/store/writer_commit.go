@@ -19,7 +19,7 @@ const (
 	ownObject  = 64 << 10
 	bundleSize = 512 << 10
 	// heartbeat is how often an idle writer adds an empty link, which tells other machines that it lives.
-	heartbeat = time.Hour
+	heartbeat = 2 * time.Minute
 )
 
 // A draft is the commit in the making. It belongs to the Writer's goroutine.
@@ -100,6 +100,9 @@ func (w *Writer) bundle(d *draft) error {
 		group := int64(d.parts[i].Log)
 		if ended[d.parts[i].Log] {
 			group = shared
+		}
+		if d.parts[i].Kind == chain.Catalog && d.size > 2*ownObject { // the index reads only these
+			group = shared - 1 - int64(d.parts[i].Log)
 		}
 		members[group], contents[group] = append(members[group], &d.parts[i]), append(contents[group], d.waiting[i])
 	}
