@@ -48,7 +48,7 @@ func (p *Process) open(request *stream) *call {
 	c.Target, text = text[:len(target)], text[len(target):]
 	c.CallID, c.Traceparent = text[:len(h.callID)], text[len(h.callID):len(text)-1]
 
-	p.running = append(p.running, c)
+	p.running, p.lastBegan = append(p.running, c), c.began
 	t.calls++
 	return c
 }

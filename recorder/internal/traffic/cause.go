@@ -11,17 +11,22 @@ import (
 //   - A thread works for the call whose request it read or whose response it wrote last, for the one
 //     whose outbound exchange it last heard from, or for the one that started it. That is certain as
 //     long as the process keeps a thread to a call.
-//   - A log line that has one call's id, trace id or target in it is that call's.
+//   - A log line that has one call's id, trace id or target in it is that call's. So is an outbound
+//     request that passes on one of the ids.
 //   - A worker, which is a thread that reads no requests, takes the oldest call that no other has taken.
 //   - When a thread writes a response, its guesses are looked at again. A worker's were all for that
 //     call. An event loop's were if they are nearer to the response than to what the loop did before,
-//     which puts right what is done after a timer.
+//     which puts right what is done after a timer. So was an exchange that it has only just heard from.
 
 const (
 	// While other calls run, what a thread does this soon after a response is still for that call.
 	ownThreadAftermath    = 20 * time.Millisecond
 	sharedThreadAftermath = 2 * time.Millisecond
 
+	// A response this soon after hearing from an outbound exchange is taken to be its result.
+	reaction = 5 * time.Millisecond
+
+	minAnswers  = 2  // after which a thread that has read no request is trusted to be a worker
 	maxSearched = 64 // calls that a log line is compared with
 	minID       = 6  // a shorter one turns up by chance
 )
@@ -66,7 +71,9 @@ type thread struct {
 	id        uint32
 	cause     cause
 	since     time.Duration // when there last was evidence of the cause
+	heard     *moment       // that evidence, if it was an exchange with a guessed cause
 	reads     bool          // it has read a request
+	answers   int           // that it has begun
 	loose     []*moment     // guesses since then
 	openLines [2]*moment    // that have not ended yet, on stdout and stderr
 }
@@ -97,13 +104,16 @@ func (p *Process) turnTo(at Point, next cause) {
 	if old := t.cause.running(); old != nil && old != next.call && !t.cause.guessed && !next.guessed {
 		p.sharesThreads = true
 	}
-	if t.cause, t.since = next, at.Time; t.reads {
+	if t.cause, t.since, t.heard = next, at.Time, nil; t.reads {
 		t.loose = nil
 	}
 }
 
 func (p *Process) readFor(at Point, c *call) {
-	p.thread(at.Thread).reads = true
+	if t := p.thread(at.Thread); !t.reads {
+		t.reads = true
+		p.readers++
+	}
 	p.turnTo(at, causeOf(c))
 }
 
@@ -112,9 +122,18 @@ func (p *Process) wroteFor(at Point, c *call) {
 	if at.Thread != c.reader {
 		p.sharesThreads = true
 	}
+	// A thread that carries goroutines also looks like a worker, until it reads or another does.
+	pooled := !t.reads && p.readers == 1 && t.answers >= minAnswers
+	if c.Response.First == at.Event {
+		t.answers++
+	}
+	reacts := t.heard != nil && t.heard.began >= c.began && at.Time-t.since < reaction
+	if reacts {
+		t.doubt(t.heard)
+	}
 	for _, m := range t.loose {
-		if m.began >= c.began && (!t.reads || at.Time-m.began < m.began-t.since) {
-			if owner := causeOf(c).guessedIf(t.reads); m.owner.alive() == c {
+		if m.began >= c.began && m.owner.guessed && (!t.reads || reacts || at.Time-m.began < m.began-t.since) {
+			if owner := causeOf(c).guessedIf(!pooled); m.owner.alive() == c {
 				m.owner = owner
 			} else {
 				m.giveTo(owner)
@@ -130,8 +149,17 @@ func (p *Process) wroteFor(at Point, c *call) {
 
 // follow notes that a thread has heard from the other end of a moment, which may be nil.
 func (p *Process) follow(at Point, m *moment) {
-	if m != nil && m.owner.running() != nil && m.owner.call.process == p {
+	if m == nil {
+		return
+	}
+	t := p.thread(at.Thread)
+	if c := m.owner.running(); c != nil && c.process == p {
 		p.turnTo(at, m.owner)
+	} else if m.owner.guessed && t.reads {
+		p.turnTo(at, cause{}) // it cannot have been for a call that is over
+	}
+	if m.owner.guessed && t.reads {
+		t.heard = m
 	}
 }
 
@@ -152,6 +180,8 @@ func (p *Process) blame(at Point, text []byte) cause {
 		aftermath = sharedThreadAftermath
 	}
 	switch {
+	case own != nil && !own.finished && others == 0 && !t.reads:
+		return causeOf(own)
 	case own != nil && (!own.finished || others == 0 || t.reads && at.Time-own.ended < aftermath):
 		return t.cause.guessedIf(others > 0)
 	case others > 0:

@@ -29,7 +29,15 @@ func TestThreadPerCall(t *testing.T) {
 
 func TestWorkerPool(t *testing.T) {
 	g := newGuest(t)
-	g.accept(5, get("/a"))
+	var want []string
+	for i := range uint32(2 * minAnswers) {
+		g.on(1).accept(5, get("/"))
+		g.on(2 + i%2).print("alone\nall ")
+		g.print("along\n")
+		g.write(5, ok)
+		want = append(want, "GET / 200 ok [alone, all along]")
+	}
+	g.on(1).accept(5, get("/a"))
 	g.accept(6, get("/b"))
 	g.accept(7, get("/c"))
 	// The second worker is the first to print, and so is taken for that of the first call.
@@ -39,7 +47,7 @@ func TestWorkerPool(t *testing.T) {
 	g.print("c\n")
 	g.on(3).write(6, ok)
 	g.on(2).write(7, ok)
-	g.expect("GET /a 200 ok [a]", "GET /b 200 ok [b]", "GET /c 200 ok [c]")
+	g.expect(append(want, "GET /a 200 ok [a]", "GET /b 200 ok [b]", "GET /c 200 ok [c]")...)
 }
 
 func TestEventLoop(t *testing.T) {
@@ -63,6 +71,25 @@ func TestEventLoop(t *testing.T) {
 	g.write(7, ok)
 	g.expect("GET /a 200 ok [a starts, GET http://h/rates, a has rates?]",
 		"GET /b 200 ok [b starts?, b after a timer?, GET /b 200]", "GET /c 200 ok [id=call-c]")
+}
+
+func TestOutboundCallsAfterTimers(t *testing.T) {
+	g := newGuest(t)
+	g.connect(8)
+	g.connect(9)
+	g.accept(5, get("/a"))
+	g.accept(6, "GET /b HTTP/1.1\r\nX-Call-Id: call-b\r\n\r\n")
+	g.accept(7, get("/c"))
+	g.wait(10 * time.Millisecond)
+	g.write(8, get("/for-a"))
+	g.write(9, "GET /for-b HTTP/1.1\r\nHost: h\r\nX-Call-Id: call-b\r\n\r\n")
+	g.read(9, ok)
+	g.read(8, ok)
+	g.print("a has it\n")
+	for fd := range int32(3) {
+		g.write(5+fd, ok)
+	}
+	g.expect("GET /a 200 ok [GET http://h/for-a?, a has it?]", "GET /b 200 ok [GET http://h/for-b]", "GET /c 200 ok")
 }
 
 func TestChildren(t *testing.T) {

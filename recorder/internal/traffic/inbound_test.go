@@ -52,28 +52,29 @@ func TestOutcomes(t *testing.T) {
 		play         func(*guest)
 		want, detail string
 	}{
-		"404":                  {func(g *guest) { g.write(5, reply(404, "")) }, "404 ok", ""},
-		"500":                  {func(g *guest) { g.write(5, reply(500, "")) }, "500 error", ""},
-		"504":                  {func(g *guest) { g.write(5, reply(504, "")) }, "504 timeout", "said so"},
-		"no answer":            {closed, "0 error", "without an answer"},
-		"half an answer":       {func(g *guest) { g.write(5, ok[:len(ok)-1]); closed(g) }, "200 error", "middle"},
-		"bad chunks":           {func(g *guest) { g.write(5, chunkedReply+"zz\r\n") }, "200 error", "malformed"},
-		"ended by close":       {func(g *guest) { g.write(5, open); closed(g) }, "200 ok", ""},
-		"ended by exit":        {func(g *guest) { g.write(5, open); end(g, recording.Exited, 0) }, "200 ok", ""},
-		"lingering close":      {func(g *guest) { g.wait(time.Second); g.write(5, open); g.ShutDown(g.next(), 5); hangUp(g) }, "200 ok", ""},
-		"half-closed":          {func(g *guest) { hangUp(g); g.wait(time.Second); hangUp(g); g.write(5, ok) }, "200 ok", ""},
-		"caller left":          {func(g *guest) { hangUp(g); closed(g) }, "0 timeout", "hung up first"},
-		"answered too late":    {func(g *guest) { g.wait(time.Second); hangUp(g); g.write(5, ok) }, "200 timeout", "hung up first"},
-		"left and still hangs": {func(g *guest) { g.wait(time.Second); hangUp(g) }, "0 timeout", "hung up first"},
-		"hangs":                {func(g *guest) { g.wait(listAfter) }, "0 running", ""},
-		"exit":                 {func(g *guest) { end(g, recording.Exited, 3) }, "0 crash", "status 3"},
-		"unwinds and exits":    {func(g *guest) { closed(g); end(g, recording.Exited, 1) }, "0 crash", "status 1"},
-		"abort":                {func(g *guest) { end(g, recording.Killed, 6) }, "0 crash", "SIGABRT"},
-		"fault of a child":     {func(g *guest) { g.Faulted(g.next(), 11); end(g, recording.Killed, 0) }, "0 crash", "SIGSEGV"},
-		"old fault":            {func(g *guest) { g.Faulted(g.next(), 11); g.now.Event += 5000; end(g, recording.Killed, 0) }, "0 killed", "killed"},
-		"kill":                 {func(g *guest) { g.write(5, open); end(g, recording.Killed, 9) }, "200 killed", "SIGKILL"},
-		"detached":             {func(g *guest) { end(g, recording.Detached, 0) }, "0 unknown", "outlived"},
-		"left to a fork":       {func(g *guest) { g.Spawned(g.next(), 2); closed(g) }, "0 unknown []", "child"},
+		"404":                   {func(g *guest) { g.write(5, reply(404, "")) }, "404 ok", ""},
+		"500":                   {func(g *guest) { g.write(5, reply(500, "")) }, "500 error", ""},
+		"504":                   {func(g *guest) { g.write(5, reply(504, "")) }, "504 timeout", "said so"},
+		"no answer":             {closed, "0 error", "without an answer"},
+		"half an answer":        {func(g *guest) { g.write(5, ok[:len(ok)-1]); closed(g) }, "200 error", "middle"},
+		"bad chunks":            {func(g *guest) { g.write(5, chunkedReply+"zz\r\n") }, "200 error", "malformed"},
+		"ended by close":        {func(g *guest) { g.write(5, open); closed(g) }, "200 ok", ""},
+		"ended by exit":         {func(g *guest) { g.write(5, open); end(g, recording.Exited, 0) }, "200 ok", ""},
+		"lingering close":       {func(g *guest) { g.wait(time.Second); g.write(5, open); g.ShutDown(g.next(), 5); hangUp(g) }, "200 ok", ""},
+		"half-closed":           {func(g *guest) { hangUp(g); g.wait(time.Second); hangUp(g); g.write(5, ok) }, "200 ok", ""},
+		"caller left":           {func(g *guest) { hangUp(g); closed(g) }, "0 timeout", "hung up first"},
+		"answered too late":     {func(g *guest) { g.wait(time.Second); hangUp(g); g.write(5, ok) }, "200 timeout", "hung up first"},
+		"left and still hangs":  {func(g *guest) { g.wait(time.Second); hangUp(g) }, "0 timeout", "hung up first"},
+		"hangs":                 {func(g *guest) { g.wait(listAfter) }, "0 running", ""},
+		"exit":                  {func(g *guest) { end(g, recording.Exited, 3) }, "0 crash", "status 3"},
+		"unwinds and exits":     {func(g *guest) { closed(g); end(g, recording.Exited, 1) }, "0 crash", "status 1"},
+		"fails, and is stopped": {func(g *guest) { closed(g); end(g, recording.Killed, 15) }, "0 error", "without an answer"},
+		"abort":                 {func(g *guest) { end(g, recording.Killed, 6) }, "0 crash", "SIGABRT"},
+		"fault of a child":      {func(g *guest) { g.Faulted(g.next(), 11); end(g, recording.Killed, 0) }, "0 crash", "SIGSEGV"},
+		"old fault":             {func(g *guest) { g.Faulted(g.next(), 11); g.now.Event += 5000; end(g, recording.Killed, 0) }, "0 killed", "killed"},
+		"kill":                  {func(g *guest) { g.write(5, open); end(g, recording.Killed, 9) }, "200 killed", "SIGKILL"},
+		"detached":              {func(g *guest) { end(g, recording.Detached, 0) }, "0 unknown", "outlived"},
+		"left to a fork":        {func(g *guest) { g.Spawned(g.next(), 2); closed(g) }, "0 unknown []", "child"},
 		"duplicate": {func(g *guest) {
 			g.Duplicated(g.next(), 5, 6)
 			closed(g)
@@ -89,6 +90,15 @@ func TestOutcomes(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestACrashIsNotPutOnAnEarlierCall(t *testing.T) {
+	g := newGuest(t)
+	g.accept(5, get("/a"))
+	g.Closed(g.next(), 5)
+	g.accept(5, get("/b"))
+	g.Ended(g.next(), recording.Exited, 1)
+	g.expect("GET /a 0 error", "GET /b 0 crash")
 }
 
 func TestEarlyAnswers(t *testing.T) {

@@ -101,9 +101,10 @@ func (m *moment) isLiveFork() bool { return m.forked && m.waiting }
 
 // Printed reports size bytes that went to stdout (1) or stderr (2), of which head is the start.
 func (p *Process) Printed(at Point, stream, size int, head []byte) {
-	kind, open := recording.MomentStdout, &p.thread(at.Thread).openLines[0]
+	t := p.thread(at.Thread)
+	kind, open := recording.MomentStdout, &t.openLines[0]
 	if stream == 2 {
-		kind, open = recording.MomentStderr, &p.thread(at.Thread).openLines[1]
+		kind, open = recording.MomentStderr, &t.openLines[1]
 	}
 	owner := p.blame(at, head)
 	for line := range bytes.Lines(head) {
@@ -112,7 +113,8 @@ func (p *Process) Printed(at Point, stream, size int, head []byte) {
 			text = bytes.TrimSuffix(text, []byte("\r"))
 		}
 		text = text[:min(len(text), maxText)]
-		if m := *open; m != nil && m.owner.at(at.Time) != nil && (m.owner.running() != nil || m.owner.call == owner.call || len(text) == 0) {
+		// A line that was left open takes no more once its call is over and its thread has gone on.
+		if m := *open; m != nil && (m.owner.running() != nil || m.began >= t.since || len(text) == 0) {
 			m.setText(m.Text + string(text))
 			m.lastEvent = at.Event
 		} else if *open = nil; owner.call != nil {

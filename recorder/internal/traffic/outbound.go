@@ -100,11 +100,19 @@ func (c *outbound) open() {
 	if c.talk != nil && c.talk.owner.running() != nil {
 		e.moment = c.talk
 	} else {
-		c.talk.settle()
+		if c.talk != nil {
+			c.talk.disown() // that call made no use of the connection
+		}
 		e.moment = c.process.note(c.requests.first, recording.MomentHTTP, "")
 	}
 	if c.talk = nil; e.moment == nil {
 		return
+	}
+	if e.moment.owner.guessed {
+		ids := slices.Concat(h.callID, []byte(" "), h.traceparent)
+		if named := c.process.namedIn(ids, c.requests.first.Time); named != nil {
+			e.moment.giveTo(causeOf(named))
+		}
 	}
 	url := e.target
 	if strings.HasPrefix(url, "/") && len(h.host) > 0 {

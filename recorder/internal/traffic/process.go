@@ -3,6 +3,7 @@ package traffic
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/reprise-faas/reprise/internal/syscalls"
 	"github.com/reprise-faas/reprise/recording"
@@ -25,10 +26,12 @@ type Process struct {
 
 	threads       map[uint32]*thread
 	current       *thread // a cache
+	readers       int     // threads that have read a request
 	sharesThreads bool    // it has been seen not to keep a thread to a call
 
-	running []*call  // oldest first
-	recent  [4]cause // finished, newest first
+	running   []*call  // oldest first
+	recent    [4]cause // finished, newest first
+	lastBegan time.Duration
 
 	faultSignal int
 	faultEvent  uint64
@@ -108,9 +111,11 @@ func (p *Process) Ended(at Point, ending recording.Ending, result int64) {
 		for _, s := range p.sockets {
 			s.processEnded(at, ending == recording.Exited && result == 0)
 		}
-		// A server that unwinds closes its connections on the way out.
+	}
+	if ending == recording.Exited && result != 0 {
+		// A server that unwinds closes its connections on the way out, and takes no more calls.
 		for _, c := range p.tracker.held {
-			if c.process == p && c.cutShort && at.Time-c.ended <= holdFor {
+			if c.process == p && c.cutShort && at.Time-c.ended <= holdFor && p.lastBegan <= c.ended {
 				c.Outcome, c.Detail, c.LastEvent = outcome, detail, at.Event
 			}
 		}
