@@ -55,7 +55,7 @@ func (b *bench) twoCores() placement {
 	return placement{"2-cores", fmt.Sprintf("%d,%d", b.guestCore, b.clientCore)}
 }
 
-// recording is where the recorded arm writes. Only one such arm runs at a time.
+// recording is where a recorded arm without a store writes. Only one such arm runs at a time.
 func (b *bench) recording() string {
 	return filepath.Join(b.scratch, "recording")
 }
@@ -74,8 +74,12 @@ func (b *bench) command(ctx context.Context, a arm, where placement, argv []stri
 	case straced:
 		wrapper = []string{"strace", "-f", "-o", os.DevNull, "--"}
 	}
-	args := slices.Concat([]string{"--cpu-list", where.cores}, wrapper, argv)
-	cmd := exec.CommandContext(ctx, "taskset", args...)
+	return b.place(ctx, where, slices.Concat(wrapper, argv))
+}
+
+// place prepares argv to run on the given cores.
+func (b *bench) place(ctx context.Context, where placement, argv []string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "taskset", append([]string{"--cpu-list", where.cores}, argv...)...)
 	cmd.Env = b.environment()
 	cmd.Stderr = os.Stderr
 	cmd.Cancel = func() error { return killFamily(cmd.Process) }
@@ -89,5 +93,6 @@ func (b *bench) environment() []string {
 		"PATH=" + os.Getenv("PATH"),
 		"HOME=" + b.scratch,
 		"REPRISE_HOME=" + b.home(),
+		"AWS_EC2_METADATA_DISABLED=true",
 	}
 }

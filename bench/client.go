@@ -44,10 +44,25 @@ func post(body string) []byte {
 	return fmt.Appendf(nil, "%sContent-Length: %d\r\n\r\n%s", head, len(body), body)
 }
 
+// postCall is post as a gateway sends it, with a target and a call id.
+func postCall(target, callID, body string) []byte {
+	const head = "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nX-Call-Id: %s\r\n"
+	return fmt.Appendf(nil, head+"Content-Length: %d\r\n\r\n%s", target, callID, len(body), body)
+}
+
 func (c *client) exchange(request []byte) (status int, body []byte, err error) {
-	if _, err := c.socket.Write(request); err != nil {
+	if err := c.send(request); err != nil {
 		return 0, nil, err
 	}
+	return c.receive()
+}
+
+func (c *client) send(request []byte) error {
+	_, err := c.socket.Write(request)
+	return err
+}
+
+func (c *client) receive() (status int, body []byte, err error) {
 	response, err := http.ReadResponse(c.responses, nil)
 	if err != nil {
 		return 0, nil, fmt.Errorf("read a response: %w", err)

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,6 +32,37 @@ func family(pid int) []int {
 	return members
 }
 
+// lastingFamily is family without the forks that copy a keyframe, which send no signal when they end.
+func lastingFamily(pid int) []int {
+	return slices.DeleteFunc(family(pid), func(member int) bool {
+		const exitSignal = 38
+		return sumOfStat(member, exitSignal) != int64(unix.SIGCHLD)
+	})
+}
+
+// sumOfStat adds up fields of /proc/PID/stat, numbered as in proc(5). It is 0 if the process is gone.
+func sumOfStat(pid int, numbers ...int) (sum int64) {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	const firstAfterName = 3
+	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
+	for _, number := range numbers {
+		if i := number - firstAfterName; i < len(fields) {
+			value, _ := strconv.ParseInt(fields[i], 10, 64)
+			sum += value
+		}
+	}
+	return sum
+}
+
+// memory returns a size from /proc/PID/status, such as VmRSS, in bytes.
+func memory(pid int, name string) (float64, error) {
+	kibibytes, err := strconv.ParseFloat(procValue(fmt.Sprint(pid, "/status"), name+`:\s*(\d+)`), 64)
+	if err != nil {
+		return 0, fmt.Errorf("process %d has no %s: it has ended", pid, name)
+	}
+	return kibibytes * 1024, nil
+}
+
 // killFamily ends a process along with the guest or tracee that would outlive it.
 func killFamily(p *os.Process) error {
 	for _, pid := range family(p.Pid)[1:] {
@@ -38,7 +72,8 @@ func killFamily(p *os.Process) error {
 }
 
 // cpuTime returns what the processes have used so far, in all their threads. It reads the
-// scheduler's clocks, which count nanoseconds where /proc counts ticks.
+// scheduler's clocks, which count nanoseconds where /proc counts ticks. Only ticks are to be had
+// for the children that they have reaped, such as the forks that copy keyframes.
 func cpuTime(pids []int) (time.Duration, error) {
 	var total time.Duration
 	for _, pid := range pids {
@@ -48,7 +83,8 @@ func cpuTime(pids []int) (time.Duration, error) {
 		if err := unix.ClockGettime(clock, &used); err != nil {
 			return 0, fmt.Errorf("CPU time of process %d: %w", pid, err)
 		}
-		total += time.Duration(used.Nano())
+		const tick, childrenUser, childrenSystem = 10 * time.Millisecond, 16, 17
+		total += time.Duration(used.Nano()) + tick*time.Duration(sumOfStat(pid, childrenUser, childrenSystem))
 	}
 	return total, nil
 }

@@ -10,10 +10,19 @@
 // The supervisor works in batches, so each cost is stated three ways. A median is the usual case,
 // and leaves the batches out. A mean includes those that fall in the recorded arm's own turns. CPU
 // time includes them all, because an arm's processes are charged from one turn to its next.
+//
+// The million, trickle and keyframe workloads have no arms. They record into a new store, and
+// report plain figures. Like the others, they use only the built command, and time its whole process.
+//
+// The million and objects workloads, and all but the first guest of keyframe, take minutes and
+// gigabytes. They run only with -long, or when -run matches them. -calls makes million smaller, and
+// -rounds the others: a round of objects is one object, and one of keyframe is one keyframe.
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -29,13 +38,18 @@ import (
 type workload struct {
 	name   string
 	rounds int
-	run    func(ctx context.Context, rounds int) ([]row, error)
+	calls  int  // its size, if it has no rounds
+	long   bool // it runs only when asked for
+	// run may return the rows that it has so far along with an error.
+	run func(ctx context.Context, rounds int) ([]row, error)
 }
 
 // A bench holds what all workloads share.
 type bench struct {
 	reprise, python, node string
-	replay                bool
+	replay, long          bool
+	bucket, keep          bool
+	calls                 int
 	scratch               string // programs, recordings and Reprise's cache
 	guestCore, clientCore int
 }
@@ -46,10 +60,14 @@ func main() {
 	flag.StringVar(&b.python, "python", "/usr/bin/python3", "the Python `interpreter`, not a wrapper script")
 	flag.StringVar(&b.node, "node", "node", "the Node.js `interpreter`, not a wrapper script")
 	flag.BoolVar(&b.replay, "replay", false, "check that the recordings replay, other than those of start-up")
-	pattern := flag.String("run", "", "run only the workloads whose names match this `regexp`")
+	flag.BoolVar(&b.long, "long", false, "also run the workloads that take minutes each")
+	flag.BoolVar(&b.bucket, "bucket", false, "keep each store in a bucket of a local S3 server, not in a folder")
+	flag.BoolVar(&b.keep, "keep", false, "leave the stores on the disk, and say where")
+	flag.IntVar(&b.calls, "calls", 1_000_000, "calls per million workload")
+	pattern := flag.String("run", "", "run only the workloads whose names match this `regexp`, long ones too")
 	rounds := flag.Int("rounds", 0, "rounds per workload (default: each workload's own)")
 	flag.Parse()
-	if flag.NArg() > 0 || *rounds < 0 {
+	if flag.NArg() > 0 || *rounds < 0 || b.calls < 1 {
 		flag.Usage()
 		os.Exit(2)
 	}
@@ -70,7 +88,9 @@ func (b *bench) run(ctx context.Context, pattern string, rounds int) (err error)
 	if b.scratch, err = os.MkdirTemp("", "reprise-bench-"); err != nil {
 		return err
 	}
-	defer os.RemoveAll(b.scratch)
+	if !b.keep {
+		defer os.RemoveAll(b.scratch)
+	}
 
 	workloads, err := b.workloads(pattern)
 	if err != nil {
@@ -85,14 +105,27 @@ func (b *bench) run(ctx context.Context, pattern string, rounds int) (err error)
 
 	printHeading(os.Stdout, describeMachine())
 	for _, w := range workloads {
-		if rounds > 0 {
-			w.rounds = rounds
+		// One that fails does not cost the figures of the rest.
+		if err = errors.Join(err, w.report(ctx, cmp.Or(rounds, w.rounds))); ctx.Err() != nil {
+			break
 		}
-		rows, err := w.run(ctx, w.rounds)
-		if err != nil {
-			return fmt.Errorf("%s: %w", w.name, err)
-		}
-		printRows(os.Stdout, fmt.Sprintf("%s, %d rounds", w.name, w.rounds), rows)
+	}
+	return err
+}
+
+func (w workload) report(ctx context.Context, rounds int) error {
+	if w.calls > 0 {
+		fmt.Printf("\n%s, %d calls\n", w.name, w.calls)
+	} else {
+		fmt.Printf("\n%s, %d rounds\n", w.name, rounds)
+	}
+	rows, err := w.run(ctx, rounds)
+	for _, r := range rows {
+		printRow(os.Stdout, r)
+	}
+	if err != nil {
+		fmt.Println("  FAILED:", err)
+		return fmt.Errorf("%s: %w", w.name, err)
 	}
 	return nil
 }
@@ -107,9 +140,10 @@ func (b *bench) workloads(pattern string) ([]workload, error) {
 	var chosen []workload
 	for _, w := range slices.Concat(
 		b.callWorkloads(), b.requestWorkloads(), b.stallWorkloads(), b.spawnWorkloads(), b.startupWorkloads(),
+		b.trickleWorkloads(), b.keyframeWorkloads(), b.objectWorkloads(), b.millionWorkloads(),
 	) {
 		all = append(all, w.name)
-		if wanted.MatchString(w.name) {
+		if wanted.MatchString(w.name) && (!w.long || b.long || pattern != "") {
 			chosen = append(chosen, w)
 		}
 	}
@@ -131,7 +165,10 @@ func (b *bench) buildPrograms(ctx context.Context) error {
 		{"musl-gcc", "-O2", "-static", "-o", b.program("calls-musl"), callsSource},
 		{"go", "build", "-o", b.program("calls-go"), "./bench/workloads/gocalls"},
 		{"go", "build", "-o", b.program("stall-go"), "./bench/workloads/gostall"},
+		{"gcc", "-O2", "-o", b.program("pauses-c"), "bench/workloads/pauses/pauses.c"},
+		{"go", "build", "-o", b.program("failing-go"), "./bench/workloads/gofailing"},
 		{"go", "build", "-o", b.program("echo-go"), "./functions/echo/goecho"},
+		{"go", "build", "-o", b.program("uploader-go"), "./functions/uploader/go"},
 	} {
 		cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")

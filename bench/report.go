@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"slices"
 	"strings"
 )
@@ -117,15 +118,17 @@ func formatNanoseconds(ns float64) string {
 		return fmt.Sprintf("%.0f ns", ns)
 	case ns < 1e6:
 		return fmt.Sprintf("%.1f us", ns/1e3)
-	default:
+	case ns < 1e9:
 		return fmt.Sprintf("%.1f ms", ns/1e6)
+	default:
+		return fmt.Sprintf("%.2f s", ns/1e9)
 	}
 }
 
 func printHeading(w io.Writer, machine string) {
 	fmt.Fprintln(w, machine)
 	fmt.Fprintf(w, "Figures are ratios to native, or time added to it, with %.0f%% confidence intervals.\n", 100*confidence)
-	fmt.Fprint(w, "CPU time includes the supervisor's or strace's.\n\n")
+	fmt.Fprint(w, "CPU time includes the supervisor's or strace's. A / B is a median and the worst, which is judged.\n\n")
 	titles := row{verdict: "target"}
 	for a := range armCount {
 		titles.cells[a] = a.String()
@@ -133,16 +136,15 @@ func printHeading(w io.Writer, machine string) {
 	printRow(w, titles)
 }
 
-func printRows(w io.Writer, title string, rows []row) {
-	fmt.Fprintf(w, "\n%s\n", title)
-	for _, r := range rows {
-		printRow(w, r)
-	}
+// printRow uses fixed widths, so that each workload can be shown as soon as it is done. A label may
+// run on through the columns that are empty.
+func printRow(w io.Writer, r row) {
+	others := fmt.Sprintf("%-13s %8s  %-21s %s", r.label, r.cells[native], r.cells[control], r.cells[straced])
+	line := fmt.Sprintf("  %-67s %-21s %s", strings.TrimRight(others, " "), r.cells[recorded], r.verdict)
+	fmt.Fprintln(w, strings.TrimRight(line, " "))
 }
 
-// printRow uses fixed widths, so that each workload can be shown as soon as it is done.
-func printRow(w io.Writer, r row) {
-	line := fmt.Sprintf("  %-13s %8s  %-21s %-21s %-21s %s", r.label,
-		r.cells[native], r.cells[control], r.cells[straced], r.cells[recorded], r.verdict)
-	fmt.Fprintln(w, strings.TrimRight(line, " "))
+// progress says what a long workload is doing. It stays out of the report.
+func progress(format string, args ...any) {
+	fmt.Fprintf(os.Stderr, "  ... "+format+"\n", args...)
 }

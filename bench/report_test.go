@@ -40,3 +40,13 @@ func TestWorstRowComparesWithinRounds(t *testing.T) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
 }
+
+func TestFiguresAreJudgedByTheWorst(t *testing.T) {
+	got := figure{"pause", formatNanoseconds, 5e6}.spreadRow([]float64{1e6, 6e6, 2e6})
+	if got.cells[recorded] != "2.0 ms / 6.0 ms" || got.verdict != "5.0 ms: MISSED" {
+		t.Errorf("got %q", got)
+	}
+	if none, one := faultRow("gaps", 0), faultRow("gaps", 1); none.verdict != "0: met" || one.verdict != "0: MISSED" {
+		t.Errorf("got %q and %q", none, one)
+	}
+}

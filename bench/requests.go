@@ -15,30 +15,39 @@ const (
 	requestsPerTurn = 300
 )
 
-// requestWorkloads measure the echo servers, with the client on the other core.
-func (b *bench) requestWorkloads() []workload {
-	var workloads []workload
-	for _, server := range []struct {
-		language string
-		argv     []string
-		warmUps  int
-	}{
+// A server is one of the programs under functions/.
+type server struct {
+	name    string
+	argv    []string
+	warmUps int
+}
+
+func (b *bench) echoServers() []server {
+	return []server{
 		{"python", []string{b.python, "functions/echo/python/server.py"}, 3},
 		{"node", []string{b.node, "functions/echo/node/server.js"}, 30}, // until the JIT is done
 		{"go", []string{b.program("echo-go")}, 3},
-	} {
+	}
+}
+
+// requestWorkloads measure the echo servers as they are left on: recorded into a store. The client
+// is on the other core.
+func (b *bench) requestWorkloads() []workload {
+	var workloads []workload
+	for _, server := range b.echoServers() {
 		t := trial{argv: server.argv, where: b.oneCore(), warmUps: server.warmUps}
 		t.attach = func(p *process, a arm) (driver, error) { return newRequestDriver(p, a) }
 		workloads = append(workloads, workload{
-			name:   fmt.Sprintf("request/%s/%s", server.language, t.where.name),
+			name:   fmt.Sprintf("request/%s/%s", server.name, t.where.name),
 			rounds: 100,
-			run: func(ctx context.Context, rounds int) ([]row, error) {
+			run: b.withStore(func(ctx context.Context, s *store, rounds int) ([]row, error) {
+				t.store = s
 				r, err := b.runTrial(ctx, t, rounds)
 				if err != nil {
 					return nil, err
 				}
 				return requestRows(r), nil
-			},
+			}),
 		})
 	}
 	return workloads

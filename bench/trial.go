@@ -5,22 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"time"
 )
-
-// settleTime lets a supervisor finish its last batch before its costs are read. It stores logs
-// about once a second.
-const settleTime = 1500 * time.Millisecond
 
 // A trial compares long-lived processes, one per arm, that all stay alive between their turns.
 type trial struct {
 	argv    []string
+	env     []string // beside the bare environment
 	where   placement
-	warmUps int // turns per arm that are not measured
+	store   *store // for the recorded arm, which otherwise writes a plain folder
+	warmUps int    // turns per arm that are not measured
 	attach  func(*process, arm) (driver, error)
 }
 
@@ -42,6 +37,7 @@ type timing struct {
 type result struct {
 	median, mean, background, cpu samples // in nanoseconds
 	logBytes                      float64
+	growth                        footprint // of all the turns
 }
 
 // A contestant is one arm of a running trial.
@@ -55,9 +51,18 @@ type contestant struct {
 
 func (b *bench) runTrial(ctx context.Context, t trial, rounds int) (result, error) {
 	defer os.RemoveAll(b.recording())
+	var into destination = folder{b}
+	if t.store != nil {
+		into = t.store
+	}
 	var contestants [armCount]*contestant
 	for a := range armCount {
-		p, err := startProcess(b.command(ctx, a, t.where, t.argv))
+		cmd := b.command(ctx, a, t.where, t.argv)
+		if a == recorded && t.store != nil {
+			cmd = t.store.record(ctx, t.where, t.argv)
+		}
+		cmd.Env = append(cmd.Env, t.env...)
+		p, err := startProcess(cmd)
 		if err != nil {
 			return result{}, err
 		}
@@ -66,8 +71,7 @@ func (b *bench) runTrial(ctx context.Context, t trial, rounds int) (result, erro
 			return result{}, fmt.Errorf("%v: %w", a, err)
 		}
 	}
-	time.Sleep(settleTime)
-	logBefore, err := b.logSize()
+	before, err := settledFootprint(ctx, into)
 	if err != nil {
 		return result{}, err
 	}
@@ -78,8 +82,7 @@ func (b *bench) runTrial(ctx context.Context, t trial, rounds int) (result, erro
 		}
 	}
 
-	time.Sleep(settleTime)
-	logAfter, err := b.logSize()
+	after, err := settledFootprint(ctx, into)
 	if err != nil {
 		return result{}, err
 	}
@@ -88,10 +91,13 @@ func (b *bench) runTrial(ctx context.Context, t trial, rounds int) (result, erro
 			return result{}, fmt.Errorf("%v: %w", arm(a), err)
 		}
 	}
-	if b.replay {
-		err = b.checkReplay(ctx, contestants[recorded].output.Bytes())
+	if t.store != nil {
+		err = t.store.checkNoGap(ctx)
 	}
-	return summarize(contestants, logAfter-logBefore), err
+	if b.replay && err == nil {
+		err = checkReplay(ctx, into, contestants[recorded].output.Bytes())
+	}
+	return summarize(contestants, after.since(before)), err
 }
 
 func (t trial) warmUp(p *process, a arm) (*contestant, error) {
@@ -104,7 +110,7 @@ func (t trial) warmUp(p *process, a arm) (*contestant, error) {
 			return nil, err
 		}
 	}
-	return &contestant{process: p, driver: d, pids: family(p.cmd.Process.Pid)}, nil
+	return &contestant{process: p, driver: d, pids: lastingFamily(p.cmd.Process.Pid)}, nil
 }
 
 func (c *contestant) markCPU() error {
@@ -129,8 +135,8 @@ func (c *contestant) retire() error {
 	return c.wait()
 }
 
-func summarize(contestants [armCount]*contestant, logGrowth int64) result {
-	var r result
+func summarize(contestants [armCount]*contestant, growth footprint) result {
+	r := result{growth: growth}
 	var operations [armCount]int
 	for a, c := range contestants {
 		for i, t := range c.timings {
@@ -142,41 +148,15 @@ func summarize(contestants [armCount]*contestant, logGrowth int64) result {
 			operations[a] += t.operations
 		}
 	}
-	r.logBytes = float64(logGrowth) / float64(operations[recorded])
+	r.logBytes = growth.logs / float64(operations[recorded])
 	return r
 }
 
-// logSize returns the size of the recording's logs and pages, without the files that they map.
-func (b *bench) logSize() (int64, error) {
-	var size int64
-	files := filepath.Join(b.recording(), "files")
-	err := filepath.WalkDir(b.recording(), func(path string, entry fs.DirEntry, err error) error {
-		if path == files {
-			return fs.SkipDir
-		}
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		info, err := entry.Info()
-		if err == nil {
-			size += info.Size()
-		}
-		return err
-	})
-	return size, err
-}
-
 // checkReplay guards against a recorder that is fast because it has stopped recording.
-func (b *bench) checkReplay(ctx context.Context, want []byte) error {
-	cmd := exec.CommandContext(ctx, b.reprise, "replay", b.recording())
-	cmd.Env = b.environment()
-	cmd.Stderr = os.Stderr
-	got, err := cmd.Output()
-	if err != nil {
-		return fmt.Errorf("replay: %w", err)
+func checkReplay(ctx context.Context, d destination, want []byte) error {
+	got, err := d.replayWhole(ctx)
+	if err == nil && !bytes.Equal(got, want) {
+		err = errors.New("the replay's output differs from the recorded output")
 	}
-	if !bytes.Equal(got, want) {
-		return errors.New("the replay's output differs from the recorded output")
-	}
-	return nil
+	return err
 }

@@ -27,7 +27,7 @@ func TestSummarizeDividesByEachArmsOperations(t *testing.T) {
 			cpuMarks: []time.Duration{1000, 1600, 4600},
 		}
 	}
-	r := summarize(contestants, 120)
+	r := summarize(contestants, footprint{logs: 120, programs: 5000})
 	if got, want := r.cpu[recorded], []float64{20, 100}; !slices.Equal(got, want) {
 		t.Errorf("CPU per operation = %v, want %v", got, want)
 	}
