@@ -9,23 +9,38 @@ import (
 	"time"
 )
 
-// decoder reads the events of one frame. Its first error sticks, and later reads give zeros.
+// decoder reads the events of one segment. Its first error sticks, and later reads give zeros.
 type decoder struct {
 	cursor
-	rest []byte
-	err  error
+	times, checks, shapes []byte
+	timespec              [timespecSize]byte
+	err                   error
 }
 
-// event decodes into e, reusing its slices. Effects' data points into the frame.
+func newDecoder(segment []byte) (d decoder) {
+	if d.shapes = segment; len(segment) > 0 {
+		times, checks := d.uint(), d.uint()
+		d.times = d.take(&d.shapes, times)
+		d.checks = d.take(&d.shapes, checks)
+	}
+	return d
+}
+
+// more is also true if what is left is no event, so that event reports that.
+func (d *decoder) more() bool {
+	return d.err != nil || len(d.shapes) > 0 || len(d.times) > 0 || len(d.checks) > 0
+}
+
+// event decodes into e, reusing its slices. Effects' data points into the segment, or the decoder.
 func (d *decoder) event(e *Event) error {
 	head := d.byte()
 	*e = Event{Kind: Kind(head & kindMask), Args: e.Args[:0], Effects: e.Effects[:0]}
 	if !e.Kind.valid() {
 		d.fail("unknown event %v", e.Kind)
 	}
-	d.time += time.Duration(d.upTo(uint64(math.MaxInt64 - d.time)))
+	d.time += d.span(math.MaxInt64 - d.time)
 	if head&withThread != 0 {
-		d.thread = uint32(d.upTo(math.MaxUint32))
+		d.thread = uint32(d.upTo(&d.shapes, math.MaxUint32))
 	}
 	e.Thread, e.Time = d.thread, d.time
 	if head&withOrder != 0 {
@@ -33,9 +48,9 @@ func (d *decoder) event(e *Event) error {
 	}
 	d.fields(e)
 	if head&withEffects != 0 {
-		for n := d.upTo(MaxEffects); n > 0 && d.err == nil; n-- {
+		for n := d.upTo(&d.shapes, MaxEffects); n > 0 && d.err == nil; n-- {
 			e.Effects = append(e.Effects, Effect{})
-			d.effect(&e.Effects[len(e.Effects)-1], e.Args)
+			d.effect(&e.Effects[len(e.Effects)-1], e)
 		}
 	}
 	return d.err
@@ -44,29 +59,27 @@ func (d *decoder) event(e *Event) error {
 func (d *decoder) fields(e *Event) {
 	fields := e.Kind.fields()
 	if fields&hasDigest != 0 {
-		if b := d.take(4); b != nil {
-			e.Digest = binary.LittleEndian.Uint32(b)
-		}
+		e.Digest = d.digest()
 	}
 	if fields&hasNumber != 0 {
-		e.Number = uint32(d.upTo(math.MaxUint32))
+		e.Number = uint32(d.upTo(&d.shapes, math.MaxUint32))
 	}
 	if fields&hasAddress != 0 {
 		e.Address = d.uint()
 	}
 	if fields&hasArgs != 0 {
-		for range d.upTo(maxArgs) {
-			e.Args = append(e.Args, uint64(d.int()))
+		for range d.upTo(&d.shapes, maxArgs) {
+			e.Args = append(e.Args, uint64(d.int(&d.shapes)))
 		}
 	}
 	if fields&hasResult != 0 {
-		e.Result = d.int()
+		e.Result = d.int(&d.shapes)
 	}
 	if fields&hasDuration != 0 {
-		e.Duration = time.Duration(d.upTo(math.MaxInt64))
+		e.Duration = d.span(math.MaxInt64)
 	}
 	if fields&hasWait != 0 {
-		e.Wait = time.Duration(d.upTo(math.MaxInt64))
+		e.Wait = d.span(math.MaxInt64)
 	}
 	if fields&hasText != 0 {
 		e.Text = string(d.bytes())
@@ -76,32 +89,38 @@ func (d *decoder) fields(e *Event) {
 	}
 }
 
-func (d *decoder) effect(f *Effect, args []uint64) {
+func (d *decoder) effect(f *Effect, e *Event) {
 	head := d.byte()
+	if head&opMask == opClock && len(e.Effects) == 1 && d.clock(e) != nil {
+		d.clockReading(f, head, e)
+		return
+	}
 	if f.Op = Op(head & opMask); !f.Op.valid() {
 		d.fail("unknown effect %d", f.Op)
 		return
 	}
 	stored := operands[f.Op]
-	switch arg := int(head >> argShift); {
-	case arg > len(args) || arg > 0 && stored&hasAddr == 0:
-		d.fail("an effect refers to missing argument %d", arg)
-	case arg > 0:
-		f.Addr = args[arg-1]
-	case stored&hasAddr != 0:
-		f.Addr = d.uint()
+	if stored&hasAddr != 0 {
+		f.Addr = d.address(head, e.Args)
+	} else if head>>argShift != 0 {
+		d.address(head, nil)
+	}
+	if stored&hasSource != 0 {
+		f.Source = Source{Kind: SourceKind(d.byte()), Name: string(d.bytes())}
 	}
 	if stored&hasSize != 0 {
 		f.Size = d.uint()
 	}
-	if stored&hasOffset != 0 {
+	if end := d.end(f); end != nil {
+		f.Offset = *end + uint64(d.int(&d.shapes))
+		*end = f.Offset + f.Size
+	} else if stored&hasOffset != 0 {
 		f.Offset = d.uint()
 	}
-	if stored&hasValue != 0 {
+	if f.Op == Sent {
+		f.Value = uint64(d.digest())
+	} else if stored&hasValue != 0 {
 		f.Value = d.uint()
-	}
-	if stored&hasSource != 0 {
-		f.Source = Source{Kind: SourceKind(d.byte()), Name: string(d.bytes())}
 	}
 	if stored&hasData != 0 {
 		f.Data = d.bytes()
@@ -109,6 +128,26 @@ func (d *decoder) effect(f *Effect, args []uint64) {
 	if d.err == nil {
 		d.err = f.check()
 	}
+}
+
+func (d *decoder) address(head byte, args []uint64) uint64 {
+	switch arg := int(head >> argShift); {
+	case arg > len(args):
+		d.fail("an effect refers to missing argument %d", arg)
+		return 0
+	case arg > 0:
+		return args[arg-1]
+	}
+	return d.uint()
+}
+
+func (d *decoder) clockReading(f *Effect, head byte, e *Event) {
+	f.Op, f.Addr, f.Data = Write, d.address(head, e.Args), d.timespec[:]
+	lead := d.clock(e)
+	*lead += uint64(d.int(&d.times))
+	reading := *lead + uint64(d.time)
+	binary.LittleEndian.PutUint64(f.Data, reading/1e9)
+	binary.LittleEndian.PutUint64(f.Data[8:], reading%1e9)
 }
 
 // check rejects an effect whose operands contradict each other.
@@ -132,48 +171,56 @@ func (d *decoder) fail(format string, args ...any) {
 	if d.err == nil {
 		d.err = fmt.Errorf(format, args...)
 	}
-	d.rest = nil
+	d.times, d.checks, d.shapes = nil, nil, nil
 }
 
-func (d *decoder) take(n uint64) []byte {
-	if n > uint64(len(d.rest)) {
-		d.fail("an event runs past the end of its frame")
+func (d *decoder) take(column *[]byte, n uint64) []byte {
+	if n > uint64(len(*column)) {
+		d.fail("an event runs past the end of its segment")
 		return nil
 	}
-	b := d.rest[:n:n]
-	d.rest = d.rest[n:]
+	b := (*column)[:n:n]
+	*column = (*column)[n:]
 	return b
 }
 
 func (d *decoder) byte() byte {
-	if b := d.take(1); b != nil {
+	if b := d.take(&d.shapes, 1); b != nil {
 		return b[0]
 	}
 	return 0
 }
 
-func (d *decoder) bytes() []byte { return d.take(d.uint()) }
-
-func (d *decoder) uint() uint64 {
-	v, n := binary.Uvarint(d.rest)
-	if n <= 0 {
-		d.fail("malformed number")
-		return 0
+func (d *decoder) digest() uint32 {
+	if b := d.take(&d.checks, 4); b != nil {
+		return binary.LittleEndian.Uint32(b)
 	}
-	d.rest = d.rest[n:]
-	return v
+	return 0
 }
 
-func (d *decoder) int() int64 {
-	v := d.uint()
+func (d *decoder) bytes() []byte { return d.take(&d.shapes, d.uint()) }
+
+func (d *decoder) uint() uint64 { return d.upTo(&d.shapes, math.MaxUint64) }
+
+func (d *decoder) int(column *[]byte) int64 {
+	v := d.upTo(column, math.MaxUint64)
 	return int64(v>>1) ^ -int64(v&1)
 }
 
-func (d *decoder) upTo(limit uint64) uint64 {
-	v := d.uint()
-	if v > limit {
+func (d *decoder) span(limit time.Duration) time.Duration {
+	return time.Duration(d.upTo(&d.times, uint64(limit/tick))) * tick
+}
+
+func (d *decoder) upTo(column *[]byte, limit uint64) uint64 {
+	v, n := binary.Uvarint(*column)
+	switch {
+	case n <= 0:
+		d.fail("malformed number")
+	case v > limit:
 		d.fail("number %d is over its limit of %d", v, limit)
-		return 0
+	default:
+		*column = (*column)[n:]
+		return v
 	}
-	return v
+	return 0
 }

@@ -94,7 +94,7 @@ func (s *folderSink) resume(path string) (stored parts.LogProgress, err error) {
 	}
 	var e Event
 	stream, err := frames.Resume(f, func(payload []byte) {
-		for d := (decoder{rest: payload}); len(d.rest) > 0 && d.event(&e) == nil; {
+		for d := newDecoder(payload); d.more() && d.event(&e) == nil; {
 			stored = parts.LogProgress{Events: stored.Events + 1, Time: e.Time, Ended: e.Kind == End}
 			// A child has a higher number, and is seen later unless it had stored nothing.
 			if e.Kind == Child && e.Number != 0 {

@@ -87,7 +87,7 @@ func goldenLogs() map[string][]Event {
 	}}
 	args := []uint64{1, goldenData, 8}
 	write := func(order uint64, text string) Event {
-		return Event{Kind: Call, Order: order, Digest: digest(5, 5), Number: 1, Args: args, Result: 8, Duration: 300, Effects: []Effect{
+		return Event{Kind: Call, Order: order, Digest: digest(5, 5), Number: 1, Args: args, Result: 8, Duration: 3 * tick, Effects: []Effect{
 			{Op: Saw, Addr: goldenData, Data: []byte(text)},
 			{Op: Sent, Addr: goldenData, Size: 8, Offset: 1, Value: uint64(crc([]byte(text)))},
 			{Op: Print, Addr: goldenData, Size: 8, Value: 1},
@@ -111,7 +111,7 @@ func goldenLogs() map[string][]Event {
 			}},
 			Event{Kind: Enter, Digest: digest(19, 19), Number: 1, Args: args},
 			Event{Kind: Child, Order: 2, Number: 2},
-			Event{Kind: Return, Result: 1, Wait: 20},
+			Event{Kind: Return, Result: 1, Wait: 2 * tick},
 			Event{Kind: Probe, Digest: digest(31, 31), Address: goldenCode + 19},
 			Event{Kind: Fault, Digest: digest(31, 31), Number: 11, Address: goldenCode + 31},
 			Event{Kind: Signal, Number: 11, Effects: restart},

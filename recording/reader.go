@@ -166,7 +166,7 @@ func (l *LogReader) Next() (*Event, error) {
 func (l *LogReader) Number() uint64 { return l.number }
 
 func (l *LogReader) fill(ended bool) error {
-	for len(l.decoder.rest) == 0 {
+	for !l.decoder.more() {
 		first, events, err := l.stream.Next()
 		if err == io.EOF && !ended {
 			return explain(l.stream.Name(), fmt.Errorf("%w: it has no last event", ErrCorrupt))
@@ -176,7 +176,7 @@ func (l *LogReader) fill(ended bool) error {
 		if first != 0 {
 			l.number = first - 1
 		}
-		l.decoder, l.largest = decoder{rest: events}, max(l.largest, len(events))
+		l.decoder, l.largest = newDecoder(events), max(l.largest, len(events))
 	}
 	return nil
 }

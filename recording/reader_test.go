@@ -91,7 +91,7 @@ func TestWrongContent(t *testing.T) {
 		{"logs/1", nil, "no last event"},
 		{"logs/1", encodeEvents([]Event{other}), "no last event"},
 		{"logs/1", encodeEvents([]Event{end, other}), "goes on after"},
-		{"logs/1", []byte{kindMask, 0}, "unknown event"},
+		{"logs/1", []byte{1, 0, 0, kindMask}, "unknown event"},
 		{filePath(goldenFile.Name), []byte("another program"), "does not match its name"},
 	} {
 		dir := copyGolden(t)

@@ -23,7 +23,7 @@ type Writer struct {
 	nextPack    uint64
 	seed        uint64 // secret, so that a guest cannot prepare two pages with one hash
 	knownPieces int    // in all pools
-	spare       []byte // for the next pack
+	spare       []byte // for the next pack or segment
 }
 
 // NewWriter returns a Writer that goes on from what a sink holds. It is for Reprise's own stores.
@@ -68,9 +68,8 @@ type LogWriter struct {
 	generation uint32 // the pool's when a keyframe began
 	ended      bool
 
-	segment parts.Segment // describes buf
-	cursor  cursor
-	buf     []byte
+	segment parts.Segment // describes what the encoder holds
+	encoder encoder
 }
 
 // AppendLog opens a log at its end, or creates it. It may be called once for each.
@@ -108,19 +107,19 @@ var openings = [len(kinds)]parts.Opening{
 }
 
 // Append adds an event, which must be valid and within the limits. If it is earlier than the last,
-// its time is moved up. Events after an End are ignored.
+// its time is moved up. Times are kept in whole microseconds. Events after an End are ignored.
 func (l *LogWriter) Append(e *Event) error {
 	if l.ended {
 		return nil
 	}
-	if openings[e.Kind] != parts.Continues || len(l.buf) >= segmentSize {
+	if openings[e.Kind] != parts.Continues || l.encoder.size() >= segmentSize {
 		if err := l.Flush(); err != nil {
 			return err
 		}
 	}
-	e.Time, l.ended = max(e.Time, l.segment.End), e.Kind == End
+	e.Time, l.ended = max(e.Time/tick*tick, l.segment.End), e.Kind == End
 	l.describe(e)
-	l.buf = l.cursor.appendEvent(l.buf, e)
+	l.encoder.event(e)
 	return nil
 }
 
@@ -167,9 +166,10 @@ func (l *LogWriter) Flush() error {
 	slices.Sort(s.Packs)
 	slices.Sort(s.Files)
 	s.Packs, s.Files, s.Last = slices.Compact(s.Packs), slices.Compact(s.Files), l.ended
-	err := l.pool.writer.sink.AddSegment(s, l.buf)
+	w := l.pool.writer
+	w.spare = l.encoder.finish(w.spare[:0])
+	err := w.sink.AddSegment(s, w.spare)
 	*s = parts.Segment{Log: s.Log, Keyframe: s.Keyframe, First: l.Next(), End: s.End}
-	l.buf, l.cursor = l.buf[:0], cursor{}
 	return err
 }
 

@@ -116,10 +116,10 @@ func TestLargestEventsFit(t *testing.T) {
 
 func TestResumeAfterTornFrame(t *testing.T) {
 	b := create(t)
-	kept := Event{Kind: Signal, Thread: 5, Time: 100, Number: 10}
+	kept := Event{Kind: Signal, Thread: 5, Time: 100 * tick, Number: 10}
 	log := b.append(b.AppendLog(RootLog), kept)
 	must(t, log.Flush())
-	must(t, b.append(log, Event{Kind: Signal, Thread: 6, Time: 200}).Flush())
+	must(t, b.append(log, Event{Kind: Signal, Thread: 6, Time: 200 * tick}).Flush())
 	path := filepath.Join(b.dir, numbered(logsName, uint32(RootLog)))
 	info, err := os.Stat(path)
 	must(t, err)
@@ -132,8 +132,8 @@ func TestResumeAfterTornFrame(t *testing.T) {
 	if open := b.OpenLogs(); len(open) != 1 || open[0] != RootLog {
 		t.Errorf("the open logs are %v", open)
 	}
-	must(t, b.append(b.AppendLog(RootLog), Event{Kind: Gap}, Event{Kind: End, Time: 300}).Close())
-	b.wantLog(kept, Event{Kind: Gap, Time: kept.Time}, Event{Kind: End, Time: 300})
+	must(t, b.append(b.AppendLog(RootLog), Event{Kind: Gap}, Event{Kind: End, Time: 300 * tick}).Close())
+	b.wantLog(kept, Event{Kind: Gap, Time: kept.Time}, Event{Kind: End, Time: 300 * tick})
 }
 
 func TestEndedLogTakesNoMore(t *testing.T) {
