@@ -26,6 +26,7 @@ type job struct {
 
 	Dir                               string
 	Store                             store.Config
+	Retention                         store.Retention
 	CacheDir                          string
 	KeyframeInterval, KeyframeSpacing time.Duration
 	Helpers                           bool
@@ -34,7 +35,7 @@ type job struct {
 func newJob(o Options) (*job, error) {
 	j := &job{
 		Environ: slices.DeleteFunc(os.Environ(), isStoreCredential),
-		Store:   o.Store, CacheDir: o.CacheDir, Helpers: o.Helpers,
+		Store:   o.Store, Retention: o.Retention, CacheDir: o.CacheDir, Helpers: o.Helpers,
 		KeyframeInterval: o.KeyframeInterval, KeyframeSpacing: o.KeyframeSpacing,
 	}
 	j.Manifest = recording.Manifest{
@@ -83,8 +84,8 @@ func (j *job) supervise(remark func(string)) (config supervisor.Config, finish f
 		config.AnalystArgs = []string{analystRole}
 	}
 	if j.Dir == "" {
-		k := &storekeeper{job: j}
-		config.Open = k.open
+		k := &storekeeper{job: j, committed: make(chan struct{}, 1)}
+		config.Open, config.Committed = k.open, k.noteCommit
 		return config, k.finish
 	}
 	config.Open = func() (*recording.Writer, supervisor.Catalog, error) {

@@ -40,7 +40,10 @@ is 128+N. The status is 125 if the command could not be started.`,
 		case o.Dir == "" && home() == "":
 			return errors.New("there is no data folder: name a folder with -o, or set REPRISE_HOME")
 		case o.Dir == "":
-			o.Store, err = settings.config()
+			if o.Store, err = settings.config(); err == nil {
+				o.Store.Remark = nil // about answers that nobody has asked for
+				o.Retention, err = retentionFromVariables()
+			}
 		case !cmd.Flags().Changed("keyframe-spacing"):
 			o.KeyframeSpacing = 0 // a folder is replayed whole
 		}

@@ -149,6 +149,9 @@ func (s *Supervisor) commitIfDue() {
 		a.check(a.writer.Commit())
 	}
 	a.hasEvents, a.news, a.committedAt, a.unconfirmed = false, 0, now, a.catalog != nil
+	if s.config.Committed != nil {
+		s.config.Committed()
+	}
 	// A disk that is nearly full fails again and again.
 	if a.reported && now > a.resumedAt+calmTime {
 		a.reported = false

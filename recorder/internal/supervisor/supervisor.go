@@ -41,6 +41,8 @@ type Config struct {
 	// Open returns the recording, as far as it is stored. It is called again after each failure.
 	// Without a Catalog, no invocation is listed and nothing outside the recording is referred to.
 	Open func() (*recording.Writer, Catalog, error)
+	// Committed, if set, is called after each commit. It must not wait.
+	Committed func()
 
 	Recording uuid.UUID
 	Function  string
