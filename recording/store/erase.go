@@ -43,6 +43,7 @@ func (s *Store) Erase(ctx context.Context, v *recording.Invocation, options Eras
 		return nil, err
 	}
 	defer release()
+	d.memory = 64 << 20 // it goes through a chain many times, and does not run in a supervisor
 	e := &eraser{target: v, time: d.began, others: map[uuid.UUID]bool{}, touched: map[uuid.UUID]bool{}}
 	// Another machine's replacements may have been made from what this run destroyed.
 	for again := true; again; {

@@ -68,8 +68,10 @@ type Collection struct {
 // A deleter is one run of GC or Erase.
 type deleter struct {
 	*Store
-	dryRun  bool
-	began   time.Time
+	dryRun bool
+	began  time.Time
+	memory int64 // how many bytes of a recording's links it remembers
+
 	objects int
 	freed   int64
 }
@@ -84,7 +86,7 @@ func (s *Store) newDeleter(ctx context.Context, dryRun bool) (d *deleter, releas
 		}
 		release = lock.Release
 	}
-	return &deleter{Store: s, dryRun: dryRun, began: s.now()}, release, nil
+	return &deleter{Store: s, dryRun: dryRun, began: s.now(), memory: 256 << 10}, release, nil
 }
 
 func (d *deleter) remove(ctx context.Context, entry blob.Entry) error {
@@ -184,7 +186,7 @@ func (s *Store) collect(ctx context.Context, options GCOptions, lazy bool) (*Col
 	var failures []error
 	for _, id := range ids {
 		c.open[id] = true
-		if err := c.collectRecording(ctx, id, tombstones[id]); ctx.Err() != nil {
+		if err := c.collectPatiently(ctx, id, tombstones[id]); ctx.Err() != nil {
 			return nil, ctx.Err()
 		} else if err != nil && len(failures) < 10 {
 			failures = append(failures, fmt.Errorf("recording %s: %w", id, err))
@@ -201,6 +203,21 @@ func (s *Store) collect(ctx context.Context, options GCOptions, lazy bool) (*Col
 		c.report.Kept += size
 	}
 	return &c.report, errors.Join(failures...)
+}
+
+// collectPatiently starts again if another machine has deleted from the recording meanwhile.
+func (c *collector) collectPatiently(ctx context.Context, id uuid.UUID, keys []string) (err error) {
+	for range 5 {
+		if err = c.collectRecording(ctx, id, keys); err == nil {
+			break
+		}
+		now, listErr := c.chains.TombstoneKeys(ctx)
+		if listErr != nil || slices.Equal(now[id], keys) {
+			break
+		}
+		keys = now[id]
+	}
+	return err
 }
 
 // forgetRecordings deletes the tombstones of recordings that are long gone.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"iter"
 	"slices"
 	"time"
 
@@ -21,6 +22,9 @@ type history struct {
 
 	// These are as of the last walk, and nil if it found no link.
 	first, last *chain.Link
+
+	remembered []*chain.Link // the first of the chain, for later walks
+	size       int64         // of those
 }
 
 // history starts from a listing of tombstones, which may be out of date.
@@ -35,10 +39,29 @@ func (d *deleter) history(ctx context.Context, id uuid.UUID, keys []string) (h *
 // A visitor is given a link as it was written, and the parts that stand.
 type visitor func(l *chain.Link, standing []chain.Part) error
 
+func (h *history) links(ctx context.Context) iter.Seq2[*chain.Link, error] {
+	return func(yield func(*chain.Link, error) bool) {
+		var at chain.Position
+		for _, l := range h.remembered {
+			if at = l.After(); !yield(l, nil) || l.Closed {
+				return
+			}
+		}
+		for l, err := range h.chains.Links(ctx, h.id, at, h.tombstones) {
+			if err == nil && h.size < h.memory {
+				h.remembered, h.size = append(h.remembered, l), h.size+l.Size
+			}
+			if !yield(l, err) {
+				return
+			}
+		}
+	}
+}
+
 // walk visits all links.
 func (h *history) walk(ctx context.Context, visitors ...visitor) error {
 	h.first, h.last = nil, nil
-	for l, err := range h.chains.Links(ctx, h.id, chain.Position{}, h.tombstones) {
+	for l, err := range h.links(ctx) {
 		if err != nil {
 			return err
 		}
@@ -57,7 +80,7 @@ func (h *history) walk(ctx context.Context, visitors ...visitor) error {
 
 // walkAgain visits no link that the last walk did not.
 func (h *history) walkAgain(ctx context.Context, visit visitor) error {
-	for l, err := range h.chains.Links(ctx, h.id, chain.Position{}, h.tombstones) {
+	for l, err := range h.links(ctx) {
 		if err == nil {
 			err = visit(l, h.tombstones.Apply(l).Parts)
 		}

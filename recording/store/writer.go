@@ -260,6 +260,7 @@ func (w *Writer) failure() error {
 	return w.err
 }
 
+// fail keeps the first error that is not nil.
 func (w *Writer) fail(err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -36,24 +36,20 @@ func (w *Writer) work() {
 	idle := time.NewTimer(heartbeat)
 	defer idle.Stop()
 	for {
-		var err error
 		select {
 		case j, ok := <-w.queue.jobs:
 			if !ok {
 				return
 			}
-			if err = w.failure(); err == nil {
-				err = w.do(d, j)
+			if w.failure() == nil {
+				w.fail(w.do(d, j))
 			}
 			if w.queue.finish(j); j.commit {
 				idle.Reset(heartbeat)
 			}
 		case <-idle.C:
-			err = w.publish(&chain.Link{})
+			w.fail(w.publish(&chain.Link{}))
 			idle.Reset(heartbeat)
-		}
-		if err != nil {
-			w.fail(err)
 		}
 	}
 }
@@ -201,9 +197,7 @@ func (w *Writer) publish(l *chain.Link) error {
 	w.store.rememberLink(l)
 	w.store.spool.wake()
 	if w.tip.Next.Sequence%tipInterval == 0 {
-		if err := w.tip.save(w.store.stateFile(w.id.String() + writtenTip)); err != nil {
-			w.fail(err)
-		}
+		w.fail(w.tip.save(w.store.stateFile(w.id.String() + writtenTip)))
 	}
 	return nil
 }

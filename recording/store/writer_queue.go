@@ -22,9 +22,10 @@ type job struct {
 
 // A queue carries jobs from a Writer's caller to its goroutine.
 type queue struct {
-	jobs  chan job
-	room  sync.Cond
-	bytes int // of the jobs that are not finished; guarded by room.L
+	jobs    chan job
+	room    sync.Cond // its lock guards the rest
+	pending int       // jobs that are not finished
+	bytes   int       // of those
 }
 
 func newQueue() *queue {
@@ -34,10 +35,10 @@ func newQueue() *queue {
 // put waits for room, and then copies the job's data.
 func (q *queue) put(j job) {
 	q.room.L.Lock()
-	for q.bytes > 0 && q.bytes+len(j.data) > queueBytes {
+	for q.pending > 0 && q.bytes+len(j.data) > queueBytes {
 		q.room.Wait()
 	}
-	q.bytes += len(j.data)
+	q.pending, q.bytes = q.pending+1, q.bytes+len(j.data)
 	q.room.L.Unlock()
 	j.data = slices.Clone(j.data)
 	q.jobs <- j
@@ -46,7 +47,7 @@ func (q *queue) put(j job) {
 func (q *queue) finish(j job) {
 	q.room.L.Lock()
 	defer q.room.L.Unlock()
-	q.bytes -= len(j.data)
+	q.pending, q.bytes = q.pending-1, q.bytes-len(j.data)
 	q.room.Signal()
 }
 
