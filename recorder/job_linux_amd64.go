@@ -13,6 +13,7 @@ import (
 
 	"github.com/reprise-faas/reprise/internal/cpu"
 	"github.com/reprise-faas/reprise/internal/mask"
+	"github.com/reprise-faas/reprise/internal/objects"
 	"github.com/reprise-faas/reprise/recorder/internal/supervisor"
 	"github.com/reprise-faas/reprise/recording"
 	"github.com/reprise-faas/reprise/recording/store"
@@ -23,6 +24,7 @@ type job struct {
 	ID       uuid.UUID
 	Manifest recording.Manifest
 	Environ  []string // the command's
+	Forward  objects.Forward
 
 	Dir                               string
 	Store                             store.Config
@@ -78,7 +80,7 @@ func (j *job) supervise(remark func(string)) (config supervisor.Config, finish f
 	config = supervisor.Config{
 		Recording: j.ID, Function: j.Manifest.Name, Started: j.Manifest.Started, Environ: j.Environ,
 		CacheDir: j.CacheDir, KeyframeInterval: j.KeyframeInterval, KeyframeSpacing: j.KeyframeSpacing,
-		Remark: remark,
+		Forward: j.Forward, Remark: remark,
 	}
 	if j.Helpers {
 		config.AnalystArgs = []string{analystRole}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/reprise-faas/reprise/internal/memfile"
 	"github.com/reprise-faas/reprise/recorder/internal/analyst"
+	"github.com/reprise-faas/reprise/recorder/internal/endpoint"
 	"github.com/reprise-faas/reprise/recorder/internal/relay"
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
 	"github.com/reprise-faas/reprise/recorder/internal/supervisor"
@@ -21,11 +22,12 @@ import (
 
 // The arguments with which helpers are started.
 const (
-	standbyRole = "standby"
-	analystRole = "analyst"
+	standbyRole  = "standby"
+	analystRole  = "analyst"
+	endpointRole = "endpoint"
 )
 
-var helpers = map[string]func() error{standbyRole: standby, analystRole: analyst.Serve}
+var helpers = map[string]func() error{standbyRole: standby, analystRole: analyst.Serve, endpointRole: endpoint.Serve}
 
 func record(o Options) (Result, error) {
 	if len(o.Command) == 0 {
@@ -38,6 +40,13 @@ func record(o Options) (Result, error) {
 	j, err := newJob(o)
 	if err != nil {
 		return Result{}, err
+	}
+	var standIn *endpoint.Process
+	if o.S3Endpoint != "" {
+		if standIn, err = j.startEndpoint(o.S3Endpoint); err != nil {
+			return Result{}, fmt.Errorf("cannot start the S3 endpoint: %w", err)
+		}
+		defer standIn.Stop()
 	}
 	tree, err := supervisor.NewTree()
 	if err != nil {
@@ -54,6 +63,9 @@ func record(o Options) (Result, error) {
 	if err != nil {
 		return Result{}, errors.Join(cannotStart(o.Command[0], err), j.undo())
 	}
+	if standIn != nil {
+		standIn.Follow(root.Pid)
+	}
 	defer keepStandby(tree, j, standbyDelay)()
 	reports := make(chan supervisor.Report)
 	go func() { reports <- s.Run() }()
@@ -67,6 +79,17 @@ func record(o Options) (Result, error) {
 		return Result{}, errors.Join(cannotStart(o.Command[0], report.StartError), j.undo())
 	}
 	return Result{State: state, Recording: j.ID, Invocations: report.Invocations, Gaps: report.Gaps, Err: report.Err}, nil
+}
+
+func (j *job) startEndpoint(store string) (*endpoint.Process, error) {
+	if !j.Helpers {
+		return nil, errors.New("it runs as a helper, so the program must call RunHelper")
+	}
+	p, err := endpoint.Start(store, j.Environ, []string{endpointRole})
+	if err == nil {
+		j.Environ, j.Forward = p.Environ, p.Forward
+	}
+	return p, err
 }
 
 // prepare refuses what can never work. A store that only fails at present does not stop the command.

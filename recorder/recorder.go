@@ -30,6 +30,10 @@ type Options struct {
 	// CacheDir keeps what is worked out once for each program and library. It is optional.
 	CacheDir string
 
+	// S3Endpoint is the URL of a store that speaks TLS. The command is pointed at a local endpoint that
+	// stands in for it, so that what it reads there need not be copied. It needs Helpers.
+	S3Endpoint string
+
 	// KeyframeInterval asks for keyframes by the clock. KeyframeSpacing asks a server for one whenever
 	// its replay from the last would take that long. With neither, keyframes only end gaps.
 	KeyframeInterval, KeyframeSpacing time.Duration

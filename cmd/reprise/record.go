@@ -37,6 +37,8 @@ is 128+N. The status is 125 if the command could not be started.`,
 			return usageError(cmd, errors.New("the time between keyframes cannot be negative"))
 		case o.Dir != "" && cmd.Flags().Changed("store"):
 			return usageError(cmd, errors.New("-o and --store both say where to record: choose one"))
+		case o.Dir != "" && o.S3Endpoint != "":
+			return usageError(cmd, errors.New("-o copies all that the command reads, so --s3-endpoint is of no use with it"))
 		case o.Dir == "" && home() == "":
 			return errors.New("there is no data folder: name a folder with -o, or set REPRISE_HOME")
 		case o.Dir == "":
@@ -56,6 +58,8 @@ is 128+N. The status is 125 if the command could not be started.`,
 	flags.SetInterspersed(false)
 	flags.StringVarP(&o.Dir, "output", "o", "", "an empty or new `folder` for a plain recording, which is not encrypted")
 	flags.StringVar(&o.Name, "name", "", "the function's `name` (default: that of the script or program)")
+	flags.StringVar(&o.S3Endpoint, "s3-endpoint", "",
+		"stand in for the TLS store at this `URL` with a local endpoint, so that reads from it are not copied")
 	flags.DurationVar(&o.KeyframeSpacing, "keyframe-spacing", recorder.DefaultKeyframeSpacing,
 		"take a keyframe whenever a server's replay from the last would take this `time`; 0 for never")
 	flags.DurationVar(&o.KeyframeInterval, "keyframe-every", 0, "also take one at this `interval` by the clock")

@@ -45,9 +45,7 @@ func must[T any](v T, err error) T {
 func start(t *testing.T) (*s3test.Server, *Process) {
 	s := s3test.New(t, s3test.Options{TLS: true})
 	must(0, s.MakeBucket("data", true))
-	t.Setenv("AWS_CA_BUNDLE", s.CAFile)
-	t.Setenv("THE_SECRET", s.SecretKey)
-	p := must(Start(s.Endpoint, []string{serveArgument}))
+	p := must(Start(s.Endpoint, []string{"AWS_CA_BUNDLE=" + s.CAFile, "THE_SECRET=" + s.SecretKey}, []string{serveArgument}))
 	t.Cleanup(p.Stop)
 	return s, p
 }

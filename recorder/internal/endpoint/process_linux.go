@@ -45,8 +45,8 @@ type Process struct {
 }
 
 // Start starts an endpoint for the store with the given URL, and for a guest that would have had this
-// process's environment. With args, the calling program runs Serve.
-func Start(store string, args []string) (*Process, error) {
+// environment. With args, the calling program runs Serve.
+func Start(store string, environ, args []string) (*Process, error) {
 	upstream, err := objects.ParseEndpoint(store)
 	if err != nil {
 		return nil, err
@@ -65,11 +65,11 @@ func Start(store string, args []string) (*Process, error) {
 
 	local := listener.Addr().(*net.TCPAddr).AddrPort()
 	p := &Process{
-		Environ: redirect(os.Environ(), upstream, &url.URL{Scheme: "http", Host: local.String()}),
+		Environ: redirect(environ, upstream, &url.URL{Scheme: "http", Host: local.String()}),
 		Forward: objects.Forward{Local: local, Scheme: upstream.Scheme, Host: hostOf(upstream)},
 		cmd:     exec.Command("/proc/self/exe", args...),
 	}
-	p.cmd.Args[0] = os.Args[0]
+	p.cmd.Args[0], p.cmd.Env = os.Args[0], environ
 	p.cmd.ExtraFiles = []*os.File{socket}
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of signals to the job
 	if p.stdin, err = p.cmd.StdinPipe(); err != nil {

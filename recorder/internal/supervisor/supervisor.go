@@ -48,6 +48,7 @@ type Config struct {
 	Function  string
 	Started   time.Time         // as in the manifest
 	Environ   []string          // the command's, which holds its credentials for object stores
+	Forward   objects.Forward   // the endpoint, if any, that stands in for such a store
 	CacheDir  string            // may be empty
 	Remark    func(text string) // may be nil
 	// AnalystArgs are those, if any, with which this program runs analyst.Serve.
@@ -94,7 +95,7 @@ func New(tree *Tree, config Config) *Supervisor {
 		files:     newFiles(tree, &config),
 		histories: map[uint32]*history{}, keyframes: map[uint32]*keyframe{}, heritages: map[uint32]heritage{},
 	}
-	s.examiner = objects.NewExaminer(objects.ExaminerConfig{Environ: config.Environ, Keep: s.files.keep})
+	s.examiner = objects.NewExaminer(objects.ExaminerConfig{Environ: config.Environ, Forward: config.Forward, Keep: s.files.keep})
 	s.tracker = traffic.New(traffic.Config{
 		Function: config.Function, Recording: config.Recording, Started: config.Started,
 		Emit: s.list, Objects: examiner{s},
