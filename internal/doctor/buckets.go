@@ -10,7 +10,6 @@ import (
 
 	"github.com/reprise-faas/reprise/internal/objects"
 	"github.com/reprise-faas/reprise/internal/printable"
-	"github.com/reprise-faas/reprise/internal/s3auth"
 )
 
 const (
@@ -22,18 +21,6 @@ const (
 		"set REPRISE_S3_ENDPOINT, REPRISE_S3_ACCESS_KEY and REPRISE_S3_SECRET_KEY."
 )
 
-// A Retention is how long a store keeps a call at the most. Zero is for ever.
-type Retention time.Duration
-
-func (r Retention) outlasts(e objects.Expiry) bool { return r == 0 || e.After < time.Duration(r) }
-
-func (r Retention) String() string {
-	if r == 0 {
-		return "for ever"
-	}
-	return "for " + days(time.Duration(r))
-}
-
 func days(d time.Duration) string {
 	if d == day {
 		return "1 day"
@@ -41,9 +28,10 @@ func days(d time.Duration) string {
 	return fmt.Sprintf("%.4g days", float64(d)/float64(day))
 }
 
-// NamedBucket checks a bucket that functions read from, named as objects.OpenBucket takes it.
-func NamedBucket(ctx context.Context, location string, environ []string, keep Retention) (Check, error) {
-	b, prefix, err := objects.OpenBucket(location, s3auth.Credentials{}, environ)
+// NamedBucket checks a bucket that functions read from, named as objects.OpenBucket takes it. Calls
+// are kept for at most keep.
+func NamedBucket(ctx context.Context, location string, environ []string, keep time.Duration) (Check, error) {
+	b, prefix, err := objects.OpenBucket(location, environ)
 	if err != nil {
 		return Check{}, err
 	}
@@ -56,7 +44,7 @@ func overlapping(prefix string) func(string) bool {
 }
 
 // checkSource checks that the versions which are read from a bucket last as long as the calls.
-func checkSource(ctx context.Context, b *objects.Bucket, matters func(prefix string) bool, keep Retention) (c Check) {
+func checkSource(ctx context.Context, b *objects.Bucket, matters func(prefix string) bool, keep time.Duration) (c Check) {
 	defer func() { c.Name = "bucket " + b.String() }()
 	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
 	defer cancel()
@@ -67,9 +55,9 @@ func checkSource(ctx context.Context, b *objects.Bucket, matters func(prefix str
 	expiries, err := b.Expiries(ctx)
 	// An object that expires only becomes a noncurrent version. One that is archived is as bad as deleted.
 	if e, ok := soonest(expiries, func(e objects.Expiry) bool {
-		return (e.Noncurrent || e.Archives) && matters(e.Prefix) && keep.outlasts(e)
+		return (e.Noncurrent || e.Archives) && matters(e.Prefix) && e.After < keep
 	}); ok {
-		return warning(fmt.Sprintf("%s, but calls are kept %v", describe(e), keep),
+		return warning(fmt.Sprintf("%s, but calls are kept for %s", describe(e), days(keep)),
 			"Lengthen the rule or shorten retention, or `reprise pin` the calls that must still replay.")
 	}
 	if err = cmp.Or(err, versioningErr); err != nil {
@@ -79,9 +67,9 @@ func checkSource(ctx context.Context, b *objects.Bucket, matters func(prefix str
 }
 
 // StoreBucket checks that the bucket of a store, at an s3:// location, leaves deleting to Reprise.
-func StoreBucket(ctx context.Context, location string, own s3auth.Credentials, environ []string) (c Check) {
+func StoreBucket(ctx context.Context, location string, environ []string) (c Check) {
 	defer func() { c.Name = "the store's bucket" }()
-	b, prefix, err := objects.OpenBucket(location, own, environ)
+	b, prefix, err := objects.OpenStoreBucket(location, environ)
 	if err != nil {
 		return untested(err, "Correct --store.")
 	}

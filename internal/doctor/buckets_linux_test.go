@@ -8,8 +8,8 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
-	"github.com/reprise-faas/reprise/internal/s3auth"
 	"github.com/reprise-faas/reprise/internal/s3test"
 )
 
@@ -54,24 +54,23 @@ func TestBuckets(t *testing.T) {
 			t.Errorf("got %+v, want %s: %s", c, status, detail)
 		}
 	}
-	named := func(location string, u s3test.User, keep Retention) Check {
+	named := func(location string, u s3test.User, keep time.Duration) Check {
 		c, err := NamedBucket(t.Context(), location, s.SDKEnv(u), keep)
 		if err != nil {
 			t.Fatal(err)
 		}
 		return c
 	}
-	const week = Retention(7 * day)
+	const week = 7 * day
 	want(named("data", s.User, week), OK, "")
 	want(named("flat", s.User, week), Warning, "no versions")
 	want(named("data", s.Reader, week), Untested, "AccessDenied")
 	want(named("absent", s.User, week), Untested, "NoSuchBucket")
 	want(named("s3://data"+ruled, s.User, week), Warning, `"old" expires noncurrent versions after 3 days, but calls are kept for 7 days`)
-	want(named("s3://data"+ruled, s.User, Retention(3*day)), OK, "")
-	want(named("s3://data/tmp/"+ruled, s.User, 0), OK, "")
+	want(named("s3://data"+ruled, s.User, 3*day), OK, "")
+	want(named("s3://data/tmp/"+ruled, s.User, week), OK, "")
 	want(named("s3://data/cold/"+ruled, s.User, week), Warning, "archives objects after 5 days")
 
-	own := s3auth.Credentials{AccessKey: s.AccessKey, SecretKey: s.SecretKey}
-	want(StoreBucket(t.Context(), "s3://flat/in"+ruled, own, nil), OK, "")
-	want(StoreBucket(t.Context(), "s3://flat/tmp/store"+ruled, own, nil), Warning, `"tidy" expires objects after 1 day`)
+	want(StoreBucket(t.Context(), "s3://flat/in"+ruled, s.StoreEnv()), OK, "")
+	want(StoreBucket(t.Context(), "s3://flat/tmp/store"+ruled, s.StoreEnv()), Warning, `"tidy" expires objects after 1 day`)
 }

@@ -27,18 +27,18 @@ type Bucket struct {
 	store *client
 }
 
-// Bucket returns the bucket and the key of an Object source. It is asked as a replay would ask it.
-func (r *Resolver) Bucket(name string) (b *Bucket, key string, err error) {
+// Bucket returns the bucket of an Object source. It is asked as a replay would ask it.
+func (r *Resolver) Bucket(name string) (*Bucket, error) {
 	ref, store, err := r.open(name)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	return &Bucket{ref.bucket, store.client}, ref.key, nil
+	return &Bucket{ref.bucket, store.client}, nil
 }
 
 // OpenBucket returns a bucket that a user has named, as NAME or s3://NAME/PREFIX?endpoint=URL&region=R.
-// Without credentials, it uses those that the user offers for its store, or else the usual ones.
-func OpenBucket(location string, credentials s3auth.Credentials, environ []string) (b *Bucket, prefix string, err error) {
+// It uses the credentials that the user offers for its store, or else the usual ones.
+func OpenBucket(location string, environ []string) (b *Bucket, prefix string, err error) {
 	u, err := url.Parse("s3://" + strings.TrimPrefix(location, "s3://"))
 	if err != nil || u.Host == "" || u.User != nil {
 		return nil, "", errors.New("a bucket is named as NAME, or as s3://NAME/PREFIX?endpoint=URL&region=REGION")
@@ -57,8 +57,15 @@ func OpenBucket(location string, credentials s3auth.Credentials, environ []strin
 	a.Scheme, a.Host = endpoint.Scheme, endpoint.Host
 	a.Credentials, _ = wallet.Usual()
 	a, _ = o.applyTo(a)
-	a.Credentials = cmp.Or(credentials, a.Credentials)
 	return &Bucket{u.Host, newClient(a, environ)}, strings.TrimPrefix(u.Path, "/"), nil
+}
+
+// OpenStoreBucket is like OpenBucket, but prefers the credentials of Reprise's own store.
+func OpenStoreBucket(location string, environ []string) (b *Bucket, prefix string, err error) {
+	if b, prefix, err = OpenBucket(location, environ); err == nil {
+		b.store.Credentials = cmp.Or(credentialsIn(environ, "REPRISE_STORE_"), b.store.Credentials)
+	}
+	return b, prefix, err
 }
 
 // Name returns the bucket's name, as a guest or a user gave it.

@@ -18,11 +18,7 @@ type offer struct {
 }
 
 func offerIn(environ []string) (offer, error) {
-	o := offer{credentials: s3auth.Credentials{
-		AccessKey:    lookup(environ, "REPRISE_S3_ACCESS_KEY"),
-		SecretKey:    lookup(environ, "REPRISE_S3_SECRET_KEY"),
-		SessionToken: lookup(environ, "REPRISE_S3_SESSION_TOKEN"),
-	}}
+	o := offer{credentials: credentialsIn(environ, "REPRISE_S3_")}
 	endpoint := lookup(environ, "REPRISE_S3_ENDPOINT")
 	switch keyed := o.credentials != (s3auth.Credentials{}); {
 	case keyed && (o.credentials.AccessKey == "" || o.credentials.SecretKey == "" || endpoint == ""):
@@ -36,6 +32,14 @@ func offerIn(environ []string) (offer, error) {
 		return offer{}, fmt.Errorf("REPRISE_S3_ENDPOINT: %w", err)
 	}
 	return o, nil
+}
+
+func credentialsIn(environ []string, prefix string) s3auth.Credentials {
+	return s3auth.Credentials{
+		AccessKey:    lookup(environ, prefix+"ACCESS_KEY"),
+		SecretKey:    lookup(environ, prefix+"SECRET_KEY"),
+		SessionToken: lookup(environ, prefix+"SESSION_TOKEN"),
+	}
 }
 
 // ParseEndpoint reads the URL of a store.
