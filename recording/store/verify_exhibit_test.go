@@ -108,7 +108,7 @@ func (w *exhibitWriter) chapter() error {
 	n, now := uint64(len(w.calls)), w.store.now()
 	at := now.Sub(w.started)
 	events := make([]byte, 100)
-	rand.NewChaCha8([32]byte{byte(n)}).Read(events)
+	_, _ = rand.NewChaCha8([32]byte{byte(n)}).Read(events)
 	segment := &parts.Segment{Log: 1, First: 10*n + 1, Count: 10, Start: at, End: at, Opening: parts.AtStart}
 	if n > 0 {
 		segment.Opening, segment.Names = parts.AtKeyframe, uint32(n)

@@ -109,7 +109,7 @@ func testEmpty(t *testing.T, b Backend) {
 func testSizes(t *testing.T, b Backend) {
 	for _, size := range []int{0, 1, 64 << 10, 6<<20 + 1} {
 		data := make([]byte, size+2)
-		rand.NewChaCha8([32]byte{}).Read(data)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 		for _, seeks := range []bool{true, false} {
 			var content io.Reader = bytes.NewReader(data)
 			must(content.Read(make([]byte, 1)))
@@ -203,7 +203,8 @@ func testPages(t *testing.T, b Backend) {
 	if !slices.Equal(got, slices.Sorted(maps.Keys(want))) {
 		t.Errorf("listed %d of %d, or out of order", len(got), len(want))
 	}
-	for range b.List(t.Context(), "", "") {
+	for _, err := range b.List(t.Context(), "", "") {
+		must(0, err)
 		break // the runtime panics if the listing goes on
 	}
 }

@@ -34,7 +34,7 @@ func newKeys() *Ring          { return parse(must(Generate("default"))) }
 
 func noise(size int) []byte {
 	data := make([]byte, size)
-	rand.NewChaCha8([32]byte{}).Read(data)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	return data
 }
 
