@@ -137,7 +137,7 @@ func TestReplayOfCalls(t *testing.T) {
 	if whole := s.reprise("replay", second.Recording); whole.Status != recorded.Status || whole.Stdout != recorded.Stdout {
 		t.Errorf("the whole recording: %v", whole)
 	}
-	checkRefusal(t, s.reprise("replay", "absent"), "absent")
+	checkRefusal(t, s.reprise("replay", "testdata"), "no call", "try ./testdata")
 }
 
 func TestReplayOfAForkedWorker(t *testing.T) {

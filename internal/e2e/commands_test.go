@@ -93,7 +93,7 @@ func TestUsageErrors(t *testing.T) {
 		"record --keyframe-every 5 true":   "--keyframe-every",
 		"replay":                           "name one recording",
 		"replay ./a ./b":                   "name one recording",
-		"replay word":                      "./word",
+		"replay word":                      "the store is empty",
 		"replay ./absent":                  "absent",
 		"replay .":                         manifestName,
 		"replay --memory 12 ./a":           "unit",

@@ -128,5 +128,9 @@ func TestCopiesOutliveObjectsAndRetention(t *testing.T) {
 	checkRefusal(t, s.reprise("export", "plain", "-o", file), object.VersionID)
 	s3.Stop()
 	checkResponse(t, s.reprise("replay", file), body)
+	if r := s.reprise("gc", "--max-size", "1MiB", "--max-age", "1ms", "--keep-failures", "1ms"); r.Status != 0 {
+		t.Fatalf("gc: %v", r)
+	}
+	checkRefusal(t, s.reprise("replay", "plain"), "expired")
 	checkResponse(t, s.reprise("replay", "pinned"), body)
 }

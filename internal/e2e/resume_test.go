@@ -81,7 +81,7 @@ func checkResumes(t *testing.T, dir string) {
 	must(t, err)
 	defer r.Close()
 
-	rounds, logs, random := 2, slices.Sorted(maps.Keys(places)), rand.New(rand.NewPCG(1, uint64(len(t.Name()))))
+	rounds, logs, random := min(len(places), 2), slices.Sorted(maps.Keys(places)), rand.New(rand.NewPCG(1, uint64(len(t.Name()))))
 	if e2etest.Long() {
 		rounds = 20
 	}
