@@ -120,7 +120,7 @@ func (h *history) paceKeyframes() (waiting bool) {
 	if h.keyframe != nil || !h.isWritable() {
 		return false
 	}
-	wish := h.pace.wish(h.clock.now(), h.tracker.Pending())
+	wish := h.pace.wish(h.clock.now(), h.calls.Serving())
 	if wish != 0 && !hasRoomForCopier(h.process.pid) {
 		wish |= stub.KeyframeInPlace
 	}

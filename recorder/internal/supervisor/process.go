@@ -5,6 +5,7 @@ package supervisor
 import (
 	"os"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -25,6 +26,9 @@ type process struct {
 	pidfd   *os.File // nil if the process is polled for
 	dead    atomic.Bool
 
+	hasCallers bool // who wait for an answer
+	callersDue time.Duration
+
 	// As of the last look.
 	over, neverRan bool
 	head           uint64
@@ -36,6 +40,7 @@ func (p *process) look(t *Tree, isOwnChild bool) {
 	if p.pid = int(atomic.LoadUint32(&slot.Pid)); p.pid != 0 && !isOwnChild {
 		if !p.watched {
 			p.watch(t.ringDoorbell)
+			p.dead.CompareAndSwap(false, p.hasEnded())
 		}
 		if p.isPolled() && unix.Kill(p.pid, 0) == unix.ESRCH {
 			p.dead.Store(true)
@@ -90,6 +95,23 @@ func isReadable(fd uintptr) bool {
 // hasEnded is more up to date than dead.
 func (p *process) hasEnded() bool {
 	return p.dead.Load() || p.pidfd != nil && isReadable(p.pidfd.Fd())
+}
+
+// isConnected borrows a socket of the process to see if its other end is open. That takes the right
+// to trace the process.
+func (p *process) isConnected(fd int32) (open, known bool) {
+	pidfd, err := unix.PidfdOpen(p.pid, 0)
+	if err != nil {
+		return false, false
+	}
+	defer func() { _ = unix.Close(pidfd) }()
+	socket, err := unix.PidfdGetfd(pidfd, int(fd), 0)
+	if err != nil {
+		return false, false
+	}
+	defer func() { _ = unix.Close(socket) }()
+	n, err := unix.Poll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLRDHUP}}, 0)
+	return n == 0, err == nil
 }
 
 // ending says how the process ended, as far as its own log shows.

@@ -157,6 +157,9 @@ func (s *Supervisor) round() (busy bool) {
 	s.tendArchive()
 	// A child's records are read only after the parent's that came before them.
 	for _, p := range slices.Backward(s.processes) {
+		if calls := p.scribe.history.calls; calls != nil && s.clock.now() >= p.callersDue {
+			p.callersDue, p.hasCallers = s.clock.now()+drainInterval/2, calls.LookForCallers(s.clock.now(), p.isConnected)
+		}
 		p.look(s.tree, p.slot == RootSlot && !s.isHeir)
 	}
 	for _, p := range s.processes {
@@ -200,7 +203,7 @@ func (s *Supervisor) noteGap(reason string) {
 
 func (s *Supervisor) attend(p *process) (busy bool) {
 	h := p.scribe.history
-	busy = p.drain(s.tree) || p.isPolled()
+	busy = p.drain(s.tree) || p.isPolled() || p.hasCallers
 	if atomic.SwapUint32(&s.tree.shared.Slot[p.slot].Ringless, 0) != 0 {
 		p.scribe.gap(describeGap(stub.GapNoMemory, 0), s.clock.now())
 	}

@@ -20,6 +20,7 @@ type call struct {
 	cutShort     bool // the server closed the connection before a whole answer
 	hungUp       bool // the caller has closed at least its sending side
 	gaveUp       bool // and is taken to have gone
+	caller       sighting
 
 	reader  uint32 // the thread that read the request
 	claimed bool   // a worker thread is thought to have taken it

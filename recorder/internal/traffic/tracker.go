@@ -75,7 +75,7 @@ func (t *Tracker) Tick(now time.Duration) {
 	t.release(func(c *call) bool { return now-c.ended >= holdFor })
 	for _, p := range t.processes {
 		for _, c := range p.running {
-			if c.changed && now >= c.due {
+			if c.heedSighting(now); c.changed && now >= c.due {
 				c.showProgress(now)
 				t.emit(c)
 				c.changed, c.due = false, now+min(c.Duration/2, maxListInterval)
