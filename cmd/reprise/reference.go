@@ -92,13 +92,23 @@ func (r *reference) openStored(ctx context.Context, flags *storeFlags, word stri
 	if err != nil {
 		return err
 	}
-	if r.Recording, err = r.store.Recording(ctx, id); err != nil {
+	if r.Recording, err = r.store.Recording(ctx, id); err != nil && r.Invocation != nil {
+		return &unopenedError{err, r.Invocation}
+	} else if err != nil {
 		return err
 	}
 	resolver := objects.NewResolver(r.Recording, objects.ResolverOptions{})
 	r.objects, r.cache, r.opened = resolver, storeCache{r.store, id}, append(r.opened, resolver)
 	return nil
 }
+
+// An unopenedError has an invocation that the index knows, and whose recording cannot be opened.
+type unopenedError struct {
+	error
+	invocation *recording.Invocation
+}
+
+func (e *unopenedError) Unwrap() error { return e.error }
 
 func (r *reference) openStore(flags *storeFlags) (err error) {
 	if r.store != nil {

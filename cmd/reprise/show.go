@@ -47,13 +47,15 @@ started, and the event. A call ends with the seconds that it took.
 	}
 	stored := addStoreFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ref, err := openReference(cmd.Context(), stored, args[0])
-		if err != nil {
-			return err
-		}
-		defer ref.Close()
 		out := bufio.NewWriter(os.Stdout)
-		return errors.Join(f.print(out, ref), out.Flush())
+		ref, err := openReference(cmd.Context(), stored, args[0])
+		if unopened, ok := errors.AsType[*unopenedError](err); ok && !f.events {
+			err = f.printUnopened(out, unopened)
+		} else if err == nil {
+			defer ref.Close()
+			err = f.print(out, ref)
+		}
+		return errors.Join(err, out.Flush())
 	}
 	flags := cmd.Flags()
 	addMemoryFlag(cmd, &f.options)
@@ -65,18 +67,21 @@ started, and the event. A call ends with the seconds that it took.
 	return cmd
 }
 
-func (f *showFlags) print(out io.Writer, ref *reference) error {
-	var masker *mask.Masker
-	if !f.reveal {
-		masker = mask.New(ref.Recording.Manifest.Secrets...)
+func (f *showFlags) masker(secrets ...string) *mask.Masker {
+	if f.reveal {
+		return nil
 	}
+	return mask.New(secrets...)
+}
+
+func (f *showFlags) print(out io.Writer, ref *reference) error {
+	masker := f.masker(ref.Recording.Manifest.Secrets...)
 	if ref.Invocation == nil {
 		return f.printEvents(out, show.Lines(ref.Recording, masker))
 	} else if f.events {
 		return f.printEvents(out, show.InvocationLines(ref.Recording, ref.Invocation, masker))
 	}
-
-	o := report.Options{Masker: masker, MaxBody: abridgedBody, Replay: func(request, response io.Writer) error {
+	return f.printReport(out, ref, report.Options{Masker: masker, Replay: func(request, response io.Writer) error {
 		if f.noReplay {
 			return errors.New("--no-replay was given")
 		}
@@ -84,8 +89,19 @@ func (f *showFlags) print(out io.Writer, ref *reference) error {
 		o.Request, o.Response = request, response
 		_, err := replay.Invocation(ref.Recording, ref.Invocation, o)
 		return err
-	}}
-	if f.full {
+	}})
+}
+
+func (f *showFlags) printUnopened(out io.Writer, unopened *unopenedError) error {
+	if !f.reveal {
+		remark("the recording cannot be opened, so secrets are masked only by their names and shapes")
+	}
+	return f.printReport(out, &reference{Invocation: unopened.invocation},
+		report.Options{Masker: f.masker(), Replay: func(_, _ io.Writer) error { return unopened }})
+}
+
+func (f *showFlags) printReport(out io.Writer, ref *reference, o report.Options) error {
+	if o.MaxBody = abridgedBody; f.full {
 		o.MaxBody = fullBody
 	} else if f.asJSON {
 		o.MaxBody = jsonBody

@@ -33,7 +33,7 @@ type Report struct {
 	Traceparent string            `json:"traceparent,omitempty"`
 	Function    string            `json:"function"`
 	Method      string            `json:"method"`
-	Target      string            `json:"target"`
+	Target      string            `json:"path"`
 	Started     time.Time         `json:"started"`
 	Duration    time.Duration     `json:"durationNs"`
 	Status      int               `json:"status"`

@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -97,6 +99,9 @@ func (f *function) show(mark string, flags ...string) string {
 func TestMomentsFindTheirCalls(t *testing.T) {
 	const alone, callers, each = 10, 4, 25
 	for name := range servers {
+		if name == "waitress" && !e2etest.Long() {
+			continue // it is installed only for the long tests
+		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := start(t, name)
@@ -153,9 +158,11 @@ func TestMomentsFindTheirCalls(t *testing.T) {
 
 func wantInOrder(t *testing.T, text string, parts ...string) {
 	t.Helper()
-	for rest, found := text, true; len(parts) > 0; parts = parts[1:] {
-		if _, rest, found = strings.Cut(rest, parts[0]); !found {
-			t.Fatalf("%q is not where it belongs in\n%s", parts[0], text)
+	rest := text
+	for _, part := range parts {
+		_, after, found := strings.Cut(rest, part)
+		if rest = after; !found {
+			t.Fatalf("%q is not where it belongs in\n%s", part, text)
 		}
 	}
 }
@@ -186,4 +193,13 @@ func TestShow(t *testing.T) {
 	if slices.ContainsFunc([]string{functionSecret, "begin hang"}, func(s string) bool { return strings.Contains(events, s) }) {
 		t.Errorf("a secret, or another call, is in\n%s", events)
 	}
+
+	// The index still has the timeline.
+	objects, _ := filepath.Glob(filepath.Join(f.home, "store", "default", "chains", "*", "objects"))
+	for _, folder := range append(objects, filepath.Join(f.home, "spool")) {
+		if err := os.RemoveAll(folder); err != nil {
+			t.Fatal(err)
+		}
+	}
+	wantInOrder(t, f.show("one"), "none: ", "POST /child", "end one", "status 200")
 }

@@ -79,9 +79,10 @@ func (c *outbound) sent(b *buffer) {
 				e.moment.extend(c.requests.last)
 			}
 		}
-		if found == exhausted {
+		switch found {
+		case exhausted:
 			return
-		} else if found == messageEnded {
+		case messageEnded:
 			c.writing = nil
 		}
 	}
