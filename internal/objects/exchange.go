@@ -8,7 +8,7 @@ import (
 // An Exchange is the heads of an outbound HTTP request and of its response, as a guest sent and
 // received them. All of it is untrusted.
 type Exchange struct {
-	Peer     netip.AddrPort // as given to connect; not valid if that was not seen
+	Peer     netip.AddrPort // not valid if it is not known
 	Method   string
 	Target   string      // as on the request line
 	Request  http.Header // with Host

@@ -23,6 +23,7 @@ type Reference struct {
 type outbound struct {
 	process *Process
 	peer    netip.AddrPort
+	sought  bool   // FindPeer has been asked
 	name    string // empty if the connection was not seen to be made
 
 	requests, responses stream
@@ -188,6 +189,9 @@ func (c *outbound) examine(e *exchange) {
 	examiner, h := c.process.tracker.config.Objects, &c.responses.head
 	if examiner == nil || !h.amazon || h.abridged || e.fields == "" {
 		return
+	}
+	if find := c.process.tracker.config.FindPeer; find != nil && c.name == "" && !c.sought {
+		c.peer, c.sought = find(c.process.log, c.process.buffer.fd), true
 	}
 	verdict := examiner.Examine(objects.Exchange{
 		Peer: c.peer, Method: e.method, Target: e.target, Request: parseHeader(e.fields),

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -32,6 +33,8 @@ type Config struct {
 	Objects interface {
 		Examine(objects.Exchange) objects.Verdict
 	}
+	// FindPeer, unless nil, is asked once about a connection to S3 that was not seen to be made.
+	FindPeer func(log uint32, fd int32) netip.AddrPort
 }
 
 // A Tracker finds the invocations of one recording.
