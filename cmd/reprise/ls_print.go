@@ -67,19 +67,18 @@ func (l *lister) callRows(ctx context.Context) iter.Seq2[*callRow, error] {
 				yield(nil, err)
 				return
 			}
+			masker, ok := maskers[c.Recording]
+			if !ok {
+				manifest, _ := l.store.Manifest(ctx, c.Recording) // without it, secrets are still known by their names
+				masker = l.masker(&manifest)
+				maskers[c.Recording] = masker
+			}
 			row := &callRow{
 				c.ID, c.CallID, c.Function, c.Status, c.Outcome, c.Detail, c.Missing == "", c.Missing,
-				c.Method, c.Target, c.Traceparent, c.Started, c.Duration, c.Recording, nil,
-			}
-			if !l.reveal {
-				row.Path = mask.Target(c.Target)
+				c.Method, masker.Target(c.Target), c.Traceparent, c.Started, c.Duration, c.Recording, nil,
 			}
 			for _, line := range c.Timeline {
-				if _, ok := maskers[c.Recording]; !ok && !l.reveal {
-					info, _ := l.store.FindRecording(ctx, c.Recording.String()) // or else secrets are known by their names alone
-					maskers[c.Recording] = maskerFor(info)
-				}
-				row.Lines = append(row.Lines, maskers[c.Recording].Text(line.Text))
+				row.Lines = append(row.Lines, masker.Text(line.Text))
 			}
 			if !yield(row, nil) {
 				return
@@ -88,12 +87,12 @@ func (l *lister) callRows(ctx context.Context) iter.Seq2[*callRow, error] {
 	}
 }
 
-// maskerFor knows the secrets in a recording's environment.
-func maskerFor(info *store.RecordingInfo) *mask.Masker {
-	if info == nil || info.Manifest == nil {
-		return mask.New()
+// masker knows the secrets in a recording's environment. With --reveal it is nil, which hides nothing.
+func (l *lister) masker(m *recording.Manifest) *mask.Masker {
+	if l.reveal {
+		return nil
 	}
-	return mask.New(info.Manifest.Secrets...)
+	return mask.New(m.Secrets...)
 }
 
 func (r *callRow) cells() (cells, notes []string) {
@@ -151,10 +150,7 @@ func (l *lister) recordingRows(ctx context.Context) iter.Seq2[*recordingRow, err
 	return rowsOf(infos, err, func(r *store.RecordingInfo) *recordingRow {
 		row := &recordingRow{r.ID, r.Function, nil, r.Started, r.Ended, r.Died, r.Pinned, r.Calls}
 		if r.Manifest != nil {
-			row.Command = r.Manifest.Command
-		}
-		if !l.reveal {
-			row.Command = maskCommand(maskerFor(r), row.Command)
+			row.Command = maskCommand(l.masker(r.Manifest), r.Manifest.Command)
 		}
 		return row
 	})
@@ -244,7 +240,7 @@ func (t *lsTable) add(cells, notes []string) error {
 		_ = t.add(slices.Clone(t.heads), nil) // it prints nothing yet
 	}
 	for i, cell := range cells {
-		cells[i] = printable.Text(cell)
+		cells[i] = readable(cell)
 		if width := utf8.RuneCountInString(cells[i]); width <= widest {
 			t.widths[i] = max(t.widths[i], width)
 		}
@@ -263,9 +259,12 @@ func (t *lsTable) flush() error {
 		}
 		fmt.Fprintln(t.out, cells[last])
 		for _, note := range t.notes[i] {
-			fmt.Fprintln(t.out, "   ", printable.Text(note))
+			fmt.Fprintln(t.out, "   ", readable(note))
 		}
 	}
 	t.rows, t.notes = t.rows[:0], t.notes[:0]
 	return t.out.Flush()
 }
+
+// readable leaves quotation marks alone, since log lines are often JSON.
+func readable(text string) string { return strings.ReplaceAll(printable.Text(text), `\"`, `"`) }

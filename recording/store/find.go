@@ -131,21 +131,19 @@ func (s *Store) Recordings(ctx context.Context, f Filter) (infos []*RecordingInf
 			list, err = v.Recordings(&q)
 		}
 		if err == nil && len(list) == 0 && f.Explain {
-			err = explainRecordings(v, &f)
+			return explainRecordings(v, &f)
 		}
-		if err == nil {
-			infos, err = s.describeRecordings(ctx, v, limited(list, f.Limit))
-		}
+		infos = s.describeRecordings(ctx, v, limited(list, f.Limit))
 		return err
 	})
 	return infos, err
 }
 
-func (s *Store) describeRecordings(ctx context.Context, v *index.View, list []index.Recording) (infos []*RecordingInfo, err error) {
+func (s *Store) describeRecordings(ctx context.Context, v *index.View, list []index.Recording) (infos []*RecordingInfo) {
 	manifests, errs := v.Manifests(ctx, list)
 	var unread error
 	for i, r := range list {
-		info := &RecordingInfo{ID: r.ID, Function: r.Function, Pinned: r.Pinned, Origin: r.Origin, Started: r.Started, Died: r.Died}
+		info := &RecordingInfo{ID: r.ID, Function: r.Function, Pinned: r.Pinned, Origin: r.Origin, Started: r.Started, Died: r.Died, Calls: r.Calls}
 		if r.Closed || r.Died {
 			info.Ended = r.Updated
 		}
@@ -154,15 +152,12 @@ func (s *Store) describeRecordings(ctx context.Context, v *index.View, list []in
 		} else {
 			unread = errs[i]
 		}
-		if info.Calls, err = v.Calls(&r); err != nil {
-			return nil, err
-		}
 		infos = append(infos, info)
 	}
 	if unread != nil {
 		s.remark(unread.Error())
 	}
-	return infos, nil
+	return infos
 }
 
 // FindRecording returns the recording whose id begins with ref. If there is none, the error is

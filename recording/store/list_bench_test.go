@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -57,6 +58,15 @@ func BenchmarkLs(b *testing.B) {
 			}
 			b.Run("rebuild", func(b *testing.B) { ls(b, -50) })
 			listedCheck(b, s.Sync(b.Context()))
+			b.Run("open", func(b *testing.B) {
+				for b.Loop() {
+					r := openListed(b, Config{Home: s.config.Home}).open(server)
+					_, err := r.Origin(1, 2*calls)
+					if last, end := readOn(r, 2*calls); err != nil || end != io.EOF {
+						b.Fatal(last, end, err)
+					}
+				}
+			})
 			receipt := old.Timeline[0].Text[strings.LastIndex(old.Timeline[0].Text, " ")+1:]
 			for _, c := range []struct {
 				name string

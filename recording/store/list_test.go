@@ -208,7 +208,7 @@ func TestInterruptions(t *testing.T) {
 	}
 	server.writer.Drop()
 	gaps, err = s.Interruptions(t.Context(), Filter{Since: at(6)})
-	if err != nil || len(gaps) != 2 || gaps[0].Reason != "the recorder died" || gaps[1].Until != gaps[0].From {
+	if err != nil || len(gaps) != 2 || !strings.Contains(gaps[0].Reason, "died") || gaps[1].Until != gaps[0].From {
 		t.Errorf("after its death: got %+v, %v", gaps, err)
 	}
 }

@@ -21,3 +21,12 @@ func (s *Store) Recording(ctx context.Context, id uuid.UUID) (r *recording.Recor
 	})
 	return r, err
 }
+
+// Manifest returns that of a recording. It is cheap for one that List has just named.
+func (s *Store) Manifest(ctx context.Context, id uuid.UUID) (recording.Manifest, error) {
+	m, err := s.index.Manifest(ctx, id)
+	if errors.Is(err, index.ErrNoRecording) {
+		err = missf("the store has no recording %s", id)
+	}
+	return m, err
+}

@@ -20,7 +20,7 @@ import (
 )
 
 // version changes with the schema, and with the form of blocks.
-const version = 1
+const version = 2
 
 //go:embed schema.sql
 var schema string
@@ -56,7 +56,8 @@ func noRoom(err error) error {
 
 func isNoRoom(err error) bool {
 	switch sqliteCode(err) {
-	case sqlite3.SQLITE_FULL, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PERM:
+	case sqlite3.SQLITE_FULL, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PERM,
+		sqlite3.SQLITE_BUSY: // a process that was stopped holds the lock
 		return true
 	}
 	return errors.Is(err, errNoRoom)
@@ -122,7 +123,7 @@ func (db *database) connect(name string) (err error) {
 }
 
 func (db *database) prepare() error {
-	err := db.script(`PRAGMA busy_timeout = 10000; PRAGMA synchronous = NORMAL;
+	err := db.script(`PRAGMA busy_timeout = 5000; PRAGMA synchronous = NORMAL;
 		PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 4194304`)
 	if err != nil {
 		return err

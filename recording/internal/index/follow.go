@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -16,11 +17,17 @@ import (
 const batchParts = 1024
 
 // follow mirrors the new tombstones and links.
-func (v *View) follow(ctx context.Context) error {
+func (v *View) follow(ctx context.Context, urgent bool) error {
+	patience := longPatience
+	if knowsAny, err := value[bool](v.db, `SELECT 1 FROM recordings LIMIT 1`); err != nil {
+		return err
+	} else if knowsAny && urgent {
+		patience = shortPatience
+	}
 	v.index.source.retry()
-	damaged, err := v.followOnce(ctx)
+	damaged, err := v.followOnce(ctx, patience)
 	if err == nil && len(damaged) > 0 { // or else gc has deleted something since its tombstones were listed
-		damaged, err = v.followOnce(ctx)
+		damaged, err = v.followOnce(ctx, patience)
 	}
 	if len(damaged) > 3 {
 		damaged = append(damaged[:2], fmt.Errorf("%d more recordings cannot be read to their end; run `reprise verify`", len(damaged)-2))
@@ -29,8 +36,8 @@ func (v *View) follow(ctx context.Context) error {
 	return err
 }
 
-func (v *View) followOnce(ctx context.Context) (damaged []error, err error) {
-	if damaged, err = v.followTombstones(ctx); err != nil {
+func (v *View) followOnce(ctx context.Context, patience time.Duration) (damaged []error, err error) {
+	if damaged, err = v.followTombstones(ctx, patience); err != nil {
 		return nil, err
 	}
 	ids, err := v.openRecordings(ctx)
@@ -108,17 +115,17 @@ func (v *View) followChain(ctx context.Context, id uuid.UUID) (problem, err erro
 			break
 		}
 		if batch, size = append(batch, link), size+1+len(link.Parts); size >= batchParts {
-			if err := v.addLinks(id, batch); err != nil {
+			if err := v.addLinks(id, at, batch); err != nil {
 				return nil, err
 			}
-			batch, size = nil, 0
+			at, batch, size = link.After(), nil, 0
 		}
 	}
-	return problem, v.addLinks(id, batch)
+	return problem, v.addLinks(id, at, batch)
 }
 
 // addLinks skips those that another process has added meanwhile, and heeds the tombstones that it has.
-func (v *View) addLinks(id uuid.UUID, links []*chain.Link) error {
+func (v *View) addLinks(id uuid.UUID, from chain.Position, links []*chain.Link) error {
 	if len(links) == 0 {
 		return nil
 	}
@@ -128,12 +135,12 @@ func (v *View) addLinks(id uuid.UUID, links []*chain.Link) error {
 			return err
 		}
 		if h := links[0].Header; h != nil {
-			err = t.exec(`INSERT OR IGNORE INTO recordings VALUES (NULL, ?, ?, ?, ?, ?, 0, 0, 0, x'')`,
+			err = t.exec(`INSERT OR IGNORE INTO recordings VALUES (NULL, ?, ?, ?, ?, ?, 0, 0, 0, x'', 0)`,
 				idBytes(id), h.Function, h.Pinned, idBytes(h.Origin), h.Started.UnixNano())
 		}
 		r, findErr := recordingByID(t, id)
 		last := links[len(links)-1]
-		if err = errors.Join(err, findErr); err != nil || r == nil || last.Sequence < r.next {
+		if err = errors.Join(err, findErr); err != nil || r == nil || r.next < from.Sequence || last.Sequence < r.next {
 			return err
 		}
 		for _, link := range links {

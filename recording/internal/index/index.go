@@ -91,14 +91,15 @@ type View struct {
 // under it, f is called again. If the index cannot be written, one is made in memory.
 func (x *Index) Look(ctx context.Context, f func(*View) error) error { return x.look(ctx, true, f) }
 
-func (x *Index) look(ctx context.Context, mayUseMemory bool, f func(*View) error) (err error) {
+// look is urgent if someone waits for an answer. It then gives up on the disk or the bucket sooner.
+func (x *Index) look(ctx context.Context, urgent bool, f func(*View) error) (err error) {
 	const attempts = 8
 	for range attempts {
 		var v *View
-		if v, err = x.update(ctx, mayUseMemory); err == nil {
+		if v, err = x.update(ctx, urgent); err == nil {
 			err = f(v)
 		}
-		if err == nil || ctx.Err() != nil || !x.repair(v, err, mayUseMemory) {
+		if err == nil || ctx.Err() != nil || !x.repair(v, err, urgent) {
 			break
 		}
 	}
@@ -109,10 +110,10 @@ func (x *Index) look(ctx context.Context, mayUseMemory bool, f func(*View) error
 }
 
 // update returns a View even with an error, to be repaired.
-func (x *Index) update(ctx context.Context, mayUseMemory bool) (v *View, err error) {
+func (x *Index) update(ctx context.Context, urgent bool) (v *View, err error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.db != nil && x.db.replaced() || x.noRoom != nil && !mayUseMemory {
+	if x.db != nil && x.db.replaced() || x.noRoom != nil && !urgent {
 		x.closeDatabase()
 	}
 	if x.db == nil {
@@ -129,12 +130,12 @@ func (x *Index) update(ctx context.Context, mayUseMemory bool) (v *View, err err
 	}
 	v = &View{index: x, db: x.db, recordings: map[uint32]*recordingView{}}
 	if x.noRoom != nil {
-		v.Caveats = append(v.Caveats, fmt.Errorf("the index is made anew in memory, which is slow, since %s is full or read-only: %w", x.options.Dir, x.noRoom))
+		v.Caveats = append(v.Caveats, fmt.Errorf("the index is made anew in memory, which is slow, since %s is full, read-only or locked: %w", x.options.Dir, x.noRoom))
 	}
 	if v.key, err = x.secret(); err != nil {
 		return v, err
 	}
-	if err := v.follow(ctx); err != nil {
+	if err := v.follow(ctx, urgent); err != nil {
 		return v, err
 	}
 	if err := v.merge(ctx); err != nil {
@@ -147,7 +148,7 @@ func (x *Index) update(ctx context.Context, mayUseMemory bool) (v *View, err err
 }
 
 // repair reports whether another attempt may fare better.
-func (x *Index) repair(v *View, err error, mayUseMemory bool) bool {
+func (x *Index) repair(v *View, err error, urgent bool) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if lost, ok := errors.AsType[*blockError](err); ok {
@@ -163,7 +164,7 @@ func (x *Index) repair(v *View, err error, mayUseMemory bool) bool {
 			return true
 		}
 	}
-	if isNoRoom(err) && mayUseMemory && x.noRoom == nil {
+	if isNoRoom(err) && urgent && x.noRoom == nil {
 		x.closeDatabase()
 		x.noRoom = err
 		return true

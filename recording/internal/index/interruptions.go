@@ -8,6 +8,9 @@ import (
 	"github.com/reprise-faas/reprise/recording"
 )
 
+// A writer that cannot store anything lets go of its recording, just as one that is killed.
+const death = "the recorder died, or cannot write to the store"
+
 var reasonLabel = []byte("reason")
 
 // An interruption is a row of the table of that name.
@@ -116,7 +119,7 @@ func (v *View) deaths() (list []recording.Interruption, err error) {
 		if !v.index.died(r) {
 			continue
 		}
-		i := recording.Interruption{Function: r.function, Recording: r.id, From: timeOf(r.updated), Reason: "the recorder died"}
+		i := recording.Interruption{Function: r.function, Recording: r.id, From: timeOf(r.updated), Reason: death}
 		next, err := one[recordingRow](v.db, selectRecordings+`WHERE function = ? AND started > ? ORDER BY started`, r.function, r.updated)
 		if err != nil {
 			return nil, err

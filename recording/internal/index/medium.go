@@ -37,7 +37,7 @@ func (v *View) Open(ctx context.Context, id uuid.UUID) (*recording.Recording, er
 	if err := m.attach(v); err != nil {
 		return nil, err
 	}
-	manifest, err := v.manifest(ctx, v.index.source.chains(), m.recording.n, id)
+	manifest, err := v.manifest(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -128,10 +128,10 @@ func (m *medium) OpenLog(id uint32, event uint64) (parts.Stream, error) {
 	s := &stream{medium: m, log: id, name: fmt.Sprintf("log %d of recording %s", id, m.id)}
 	err := m.ask(func(r *recordingView) error {
 		first, err := r.lastOf(selectSegments, id, max(event, 1))
-		if first == nil && err == nil { // a log may begin with a gap, and at any number
+		if first == nil && err == nil { // a log may begin at any number, after a gap or in a copy
 			first, err = one[part](r.view.db, selectSegments+`AND log = ? ORDER BY first`, r.n, 0, id)
-			if err == nil && (first == nil || first.opening != parts.AtGap) {
-				err = m.refuse(fmt.Sprintf("event %d:%d", id, event), r.absence(id, event))
+			if why := r.absence(id, event); err == nil && (first == nil || first.opening != parts.AtGap && why != notStored) {
+				err = m.refuse(fmt.Sprintf("event %d:%d", id, event), why)
 			}
 		}
 		if err == nil {

@@ -230,7 +230,7 @@ func (r *recordingView) abandoned(call *recording.Invocation) (string, error) {
 	case r.closed || last != nil && last.last:
 		return "its log ended while it ran", err
 	case r.view.index.died(r.recordingRow):
-		return "the recorder died while it ran", err
+		return death, err
 	}
 	return "", err
 }

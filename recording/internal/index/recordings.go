@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -21,12 +22,13 @@ type recordingRow struct {
 	started, updated int64
 	next             uint64
 	head             []byte
+	calls            int
 }
 
-const selectRecordings = `SELECT n, id, origin, function, pinned, closed, started, updated, next, head FROM recordings `
+const selectRecordings = `SELECT n, id, origin, function, pinned, closed, started, updated, next, head, calls FROM recordings `
 
 func (r *recordingRow) fields() []any {
-	return []any{&r.n, &r.id, &r.origin, &r.function, &r.pinned, &r.closed, &r.started, &r.updated, &r.next, &r.head}
+	return []any{&r.n, &r.id, &r.origin, &r.function, &r.pinned, &r.closed, &r.started, &r.updated, &r.next, &r.head, &r.calls}
 }
 
 func recordingByID(q querier, id uuid.UUID) (*recordingRow, error) {
@@ -53,8 +55,7 @@ type Recording struct {
 	Pinned           bool
 	Started, Updated time.Time
 	Closed, Died     bool
-
-	n uint32
+	Calls            int // that have ended
 }
 
 // Recordings lists those that a query's times, ids and function select, the newest first. They are
@@ -65,15 +66,10 @@ func (v *View) Recordings(q *Query) (list []Recording, err error) {
 		ORDER BY started DESC, id DESC`, idBytes(q.FirstID), idBytes(q.lastID()), q.Function, until)
 	for _, r := range rows {
 		if died := v.index.died(r); r.updated >= since || !r.closed && !died {
-			list = append(list, Recording{r.id, r.origin, r.function, r.pinned, timeOf(r.started), timeOf(r.updated), r.closed, died, r.n})
+			list = append(list, Recording{r.id, r.origin, r.function, r.pinned, timeOf(r.started), timeOf(r.updated), r.closed, died, r.calls})
 		}
 	}
 	return list, err
-}
-
-// Calls returns how many calls of a recording are listed as ended.
-func (v *View) Calls(r *Recording) (int, error) {
-	return value[int](v.db, `SELECT coalesce(sum(ended), 0) FROM catalogs WHERE recording = ?`, r.n)
 }
 
 // Functions lists those that have a recording.
@@ -93,21 +89,42 @@ func (v *View) Span() (first, last time.Time, err error) {
 // Manifests reads those of some recordings from the store. One that cannot be read has an error.
 func (v *View) Manifests(ctx context.Context, list []Recording) ([]recording.Manifest, []error) {
 	manifests, errs := make([]recording.Manifest, len(list)), make([]error, len(list))
-	inParallel(len(list), func(i int) { manifests[i], errs[i] = v.manifest(ctx, v.index.source.chains(), list[i].n, list[i].ID) })
+	inParallel(len(list), func(i int) { manifests[i], errs[i] = v.manifest(ctx, list[i].ID) })
 	return manifests, errs
 }
 
-func (v *View) manifest(ctx context.Context, chains *chain.Reader, n uint32, id uuid.UUID) (m recording.Manifest, err error) {
+// Manifest brings the index up to date only if that does not know the recording.
+func (x *Index) Manifest(ctx context.Context, id uuid.UUID) (m recording.Manifest, err error) {
+	x.mu.Lock()
+	v := &View{index: x, db: x.db, key: x.key}
+	x.mu.Unlock()
+	if v.db != nil {
+		if known, _ := recordingByID(v.db, id); known != nil {
+			return v.manifest(ctx, id)
+		}
+	}
+	err = x.Look(ctx, func(v *View) error {
+		m, err = v.manifest(ctx, id)
+		return err
+	})
+	return m, err
+}
+
+func (v *View) manifest(ctx context.Context, id uuid.UUID) (m recording.Manifest, err error) {
 	if v.key == nil {
 		return m, ErrNoKey
 	}
-	p, err := one[part](v.db, selectParts+`AND number = 0 AND kind = ?`, n, chain.Manifest)
+	r, err := recordingByID(v.db, id)
+	if r == nil {
+		return m, cmp.Or(err, ErrNoRecording)
+	}
+	p, err := one[part](v.db, selectParts+`AND number = 0 AND kind = ?`, r.n, chain.Manifest)
 	if err != nil {
 		return m, err
 	} else if p == nil {
 		return m, fmt.Errorf("recording %s is %w: it has no manifest; run `reprise verify`", id, recording.ErrTruncated)
 	}
-	text, err := chains.ReadPart(ctx, id, &p.Part)
+	text, err := v.index.source.chains().ReadPart(ctx, id, &p.Part)
 	if err == nil {
 		err = json.Unmarshal(text, &m)
 	}

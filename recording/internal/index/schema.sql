@@ -10,7 +10,8 @@ CREATE TABLE recordings (
   updated  INTEGER NOT NULL, -- the time of the last link
   closed   INTEGER NOT NULL,
   next     INTEGER NOT NULL, -- the first link that is not indexed
-  head     BLOB NOT NULL     -- the hash of the link before that
+  head     BLOB NOT NULL,    -- the hash of the link before that
+  calls    INTEGER NOT NULL  -- the sum of its catalogs' ended
 );
 CREATE INDEX recordings_by_function ON recordings (function);
 
@@ -64,6 +65,12 @@ CREATE TABLE catalogs (
 );
 CREATE UNIQUE INDEX catalogs_by_part ON catalogs (recording, number);
 CREATE INDEX unmerged ON catalogs (state, last_id) WHERE state > 0;
+CREATE TRIGGER catalog_added AFTER INSERT ON catalogs
+  BEGIN UPDATE recordings SET calls = calls + new.ended WHERE n = new.recording; END;
+CREATE TRIGGER catalog_replaced AFTER UPDATE OF ended ON catalogs
+  BEGIN UPDATE recordings SET calls = calls + new.ended - old.ended WHERE n = new.recording; END;
+CREATE TRIGGER catalog_removed AFTER DELETE ON catalogs
+  BEGIN UPDATE recordings SET calls = calls - old.ended WHERE n = old.recording; END;
 
 CREATE TABLE blocks (
   first_id BLOB PRIMARY KEY,

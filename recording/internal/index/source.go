@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	// patience is how long a bucket may take to give its first answer.
-	patience = 2 * time.Second
+	// How long a bucket may take to give its first answer. Patience is short if someone waits, and the
+	// index has something to show.
+	shortPatience = 2 * time.Second
+	longPatience  = 15 * time.Second
 	// respite is how long a bucket that has failed is left alone, so that one command waits once.
 	respite = time.Second
 	// parallelReads hides the latency of a bucket.
@@ -74,7 +76,7 @@ func (s *source) chains() *chain.Reader {
 }
 
 // tombstoneKeys is the first request of an update, so it also tells whether the backend answers.
-func (s *source) tombstoneKeys(ctx context.Context) (keys map[string]bool, err error) {
+func (s *source) tombstoneKeys(ctx context.Context, patience time.Duration) (keys map[string]bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	reader, timer := s.chains(), time.AfterFunc(patience, cancel)

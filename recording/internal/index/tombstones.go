@@ -35,13 +35,13 @@ func (x *Index) tombstones(q querier, id uuid.UUID) (ts chain.Tombstones, err er
 }
 
 // followTombstones applies the new ones, and then forgets those that they supersede.
-func (v *View) followTombstones(ctx context.Context) (damaged []error, err error) {
+func (v *View) followTombstones(ctx context.Context, patience time.Duration) (damaged []error, err error) {
 	source := &v.index.source
 	known, err := column[string](v.db, `SELECT key FROM tombstones`)
 	if err != nil {
 		return nil, err
 	}
-	listed, err := source.tombstoneKeys(ctx)
+	listed, err := source.tombstoneKeys(ctx, patience)
 	if source.isOutage(ctx, err) || err != nil {
 		return nil, nil
 	}
