@@ -100,7 +100,7 @@ func TestListAfterErasure(t *testing.T) {
 	s.wantTruthful()
 	for _, s := range []*listedStore{s, other} {
 		if got := s.find(victim); !strings.Contains(got.Missing, "erased") || got.Target != "" || s.find(earlier).Missing != "" {
-			t.Errorf("got %+v", got)
+			t.Errorf("got %+v, after one with %q", got, s.find(earlier).Missing)
 		}
 		if got := s.list(Filter{Grep: regexp.MustCompile(victim.Timeline[0].Text + "|" + late.Timeline[0].Text)}); len(got) > 0 {
 			t.Errorf("its log line is in %+v", got)

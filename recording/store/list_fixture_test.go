@@ -99,7 +99,7 @@ func (s *listedServer) begin() *recording.Invocation {
 	binary.BigEndian.PutUint64(id[8:], r.Uint64()>>2|1<<63)
 	binary.BigEndian.PutUint64(callID[:], r.Uint64())
 	binary.BigEndian.PutUint64(callID[8:], r.Uint64())
-	event, order := s.event(&recording.Event{Kind: recording.Changes}), r.IntN(1e8)
+	event, order := s.event(&recording.Event{Kind: recording.Call}), r.IntN(1e8)
 	return &recording.Invocation{
 		ID: id, CallID: callID.String(), Traceparent: fmt.Sprintf("00-%016x%016x-%016x-01", r.Uint64(), r.Uint64(), r.Uint64()),
 		Method: "POST", Target: fmt.Sprintf("/orders/%d/%s?user=%d", order, []string{"pay", "ship"}[r.IntN(2)], r.IntN(1e6)),
@@ -113,7 +113,7 @@ func (s *listedServer) begin() *recording.Invocation {
 }
 
 func (s *listedServer) end(call *recording.Invocation, status int) *recording.Invocation {
-	call.LastEvent = s.event(&recording.Event{Kind: recording.Changes})
+	call.LastEvent = s.event(&recording.Event{Kind: recording.Call})
 	call.Response = recording.Span{Descriptor: 4, First: call.LastEvent, Last: call.LastEvent, Size: 100 + s.random.Int64N(100)}
 	call.Duration, call.Status, call.Outcome = time.Duration(s.random.IntN(1e6)), status, recording.OutcomeOK
 	if status >= 500 {

@@ -33,7 +33,7 @@ const (
 	maxColumnSize = 1 << 28
 )
 
-// A block describes a file of rows in the order of their ids. Each column is compressed and sealed
+// A block describes a file of rows in the order of their ids. Each column is packed and sealed
 // by itself. No two blocks overlap, and none holds a superseded entry.
 type block struct {
 	name            string
@@ -112,14 +112,27 @@ func (w *blockWriter) finish() (block, []byte) {
 			words := &w.words[c-catalog.Columns]
 			w.plain, *words = append(w.plain[:0], *words...), (*words)[:0]
 		}
-		// S2 and not zstd, since it unpacks several times as fast.
-		w.packed = s2.Encode(w.packed[:cap(w.packed)], w.plain)
-		w.file = w.key.Seal(slices.Grow(w.file, len(w.packed)+w.key.Overhead()), nil, w.packed, b.label(c))
+		packed := w.pack()
+		w.file = w.key.Seal(slices.Grow(w.file, len(packed)+w.key.Overhead()), nil, packed, b.label(c))
 		b.ends = little.AppendUint32(b.ends, uint32(len(w.file)))
 	}
 	w.table.Reset()
 	w.block = block{}
 	return b, w.file
+}
+
+// The last byte of a column says how it is packed.
+const (
+	verbatim = iota
+	compressed
+)
+
+// pack compresses only what shrinks to a third. Even S2 is slower to undo than the rest is to read.
+func (w *blockWriter) pack() []byte {
+	if w.packed = s2.Encode(w.packed[:cap(w.packed)], w.plain); 3*len(w.packed) < len(w.plain) {
+		return append(w.packed, compressed)
+	}
+	return append(w.plain, verbatim)
 }
 
 // A blockReader reads one block after another, with the same memory.
@@ -132,7 +145,7 @@ type blockReader struct {
 	table   catalog.Table
 	columns [blockColumns][]byte
 	loaded  [blockColumns]bool
-	sealed  []byte
+	packed  []byte
 	failure error
 }
 
@@ -172,20 +185,24 @@ func (r *blockReader) load(c catalog.Column) (_ []byte, err error) {
 	if size < 0 || size > maxColumnSize {
 		return nil, errDamaged
 	}
-	r.sealed = resize(r.sealed, int(size))
-	if _, err := r.file.ReadAt(r.sealed, offset); err != nil {
+	r.columns[c] = resize(r.columns[c], int(size))
+	if _, err := r.file.ReadAt(r.columns[c], offset); err != nil {
 		return nil, err
 	}
-	packed, err := r.key.Open(r.sealed[:0], nil, r.sealed, r.block.label(c))
-	if err != nil {
-		return nil, err
+	data, err := r.key.Open(r.columns[c][:0], nil, r.columns[c], r.block.label(c))
+	if err != nil || len(data) == 0 {
+		return nil, errDamaged
 	}
-	plainSize, err := s2.DecodedLen(packed)
+	data, packing := data[:len(data)-1], data[len(data)-1]
+	if packing == verbatim {
+		return data, nil
+	}
+	plainSize, err := s2.DecodedLen(data)
 	if err != nil || plainSize > maxColumnSize {
 		return nil, errDamaged
 	}
-	r.columns[c] = resize(r.columns[c], plainSize)
-	return s2.Decode(r.columns[c], packed)
+	r.packed, r.columns[c] = append(r.packed[:0], data...), resize(r.columns[c], plainSize)
+	return s2.Decode(r.columns[c], r.packed)
 }
 
 // resize leaves room, since the next block's column is likely to be a little larger.

@@ -20,7 +20,7 @@ import (
 )
 
 // version changes with the schema, and with the form of blocks.
-const version = 2
+const version = 3
 
 //go:embed schema.sql
 var schema string
