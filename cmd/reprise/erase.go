@@ -99,7 +99,7 @@ func erase(ctx context.Context, s *store.Store, calls []*recording.Invocation, d
 	}
 	if running {
 		remark("the process may still be running, with the data in its memory: restart it.\n" +
-			"Until then, its calls count as erased: they are not listed, and gc destroys what it records.")
+			"After an erasure its further calls are not listed, and gc destroys what it records.")
 	}
 	return nil
 }

@@ -173,11 +173,11 @@ func (h *history) erase(ctx context.Context, reach cuts, e *eraser) error {
 	if err := errors.Join(h.purge(), h.removeObjects(ctx, stock)); err != nil || h.live() {
 		return err
 	}
-	// Nothing is on its way, so what a killed writer or eraser left need not wait.
+	// Nothing is on its way, so what a killed writer left need not wait. Another eraser's objects must.
 	return h.removeIf(ctx, h.layout.Objects(h.id), func(entry blob.Entry) bool {
 		object, ok := chain.ObjectOf(entry.Key)
 		_, used := slices.BinarySearch(stock.used, abridge(object.Hash))
-		return ok && !used && entry.Modified.Before(h.began)
+		return ok && !used && object.Links > 0
 	})
 }
 

@@ -18,8 +18,9 @@ const maxReplacements = 1 << 15
 // A cutter applies cuts to one recording. Without an eraser it opens nothing, and destroys whole parts.
 type cutter struct {
 	*history
-	reach  cuts
-	eraser *eraser
+	reach     cuts
+	processes lineage
+	eraser    *eraser
 
 	keyframes map[uint32]bool         // that events before a cut name
 	kept      []chain.Part            // the segments of cut logs that refer to packs, and stay whole or in part
@@ -44,7 +45,7 @@ func (h *history) cut(ctx context.Context, reach cuts, e *eraser) (changed bool,
 		return false, err
 	}
 	c := &cutter{
-		history: h, reach: reach, eraser: e, keyframes: map[uint32]bool{}, shortened: map[uint64]*newPart{},
+		history: h, reach: reach, processes: processes, eraser: e, keyframes: map[uint32]bool{}, shortened: map[uint64]*newPart{},
 		files: map[chain.FileName]bool{}, since: math.MaxUint64, tombstone: &chain.Tombstone{Reason: chain.Erased},
 	}
 	var keyframes []chain.Part
@@ -74,7 +75,7 @@ func (h *history) cut(ctx context.Context, reach cuts, e *eraser) (changed bool,
 	if err := h.walkAgain(ctx, func(l *chain.Link, standing []chain.Part) error { return c.cutLink(ctx, l, standing) }); err != nil {
 		return false, err
 	}
-	err = c.finish(ctx, processes, len(h.tombstones) > before)
+	err = c.finish(ctx, len(h.tombstones) > before)
 	return len(h.tombstones) > before, err
 }
 
@@ -187,7 +188,7 @@ func (c *cutter) cutLink(ctx context.Context, l *chain.Link, standing []chain.Pa
 		for ; n < len(moved) && size+len(sealed[n]) <= bundleSize; n++ {
 			size += len(sealed[n])
 		}
-		if err := c.replace(ctx, l, moved[:n], sealed[:n]); err != nil {
+		if err := c.replace(ctx, moved[:n], sealed[:n]); err != nil {
 			return err
 		}
 		moved, sealed = moved[n:], sealed[n:]
@@ -195,8 +196,8 @@ func (c *cutter) cutLink(ctx context.Context, l *chain.Link, standing []chain.Pa
 	return c.spill(ctx)
 }
 
-func (c *cutter) replace(ctx context.Context, l *chain.Link, members []*chain.Part, sealed [][]byte) error {
-	object, data := join(members, sealed, l.Sequence)
+func (c *cutter) replace(ctx context.Context, members []*chain.Part, sealed [][]byte) error {
+	object, data := join(members, sealed, 0)
 	for _, p := range members {
 		c.tombstone.Replacements = append(c.tombstone.Replacements, *p)
 	}
@@ -227,13 +228,17 @@ func (c *cutter) spill(ctx context.Context) error {
 
 func byNumber(a, b chain.Part) int { return cmp.Compare(a.Number, b.Number) }
 
+func (c *cutter) running(log uint32) bool {
+	p := c.processes[log]
+	return p != nil && !p.ended && c.live()
+}
+
 // finish stores the tombstone, unless the cuts have touched nothing new.
-func (c *cutter) finish(ctx context.Context, processes lineage, spilled bool) error {
-	t, live := c.tombstone, c.live()
+func (c *cutter) finish(ctx context.Context, spilled bool) error {
+	t := c.tombstone
 	needed := spilled || len(t.Parts) > 0 || len(t.Replacements) > 0
 	for _, log := range slices.Sorted(maps.Keys(c.reach)) {
-		p := processes[log]
-		running := live && p != nil && !p.ended
+		running := c.running(log)
 		if c.eraser != nil && running {
 			c.eraser.running = true
 		}

@@ -88,7 +88,7 @@ func (h *history) descend(ctx context.Context, reach cuts) (lineage, error) {
 		more = false
 		for _, log := range logs {
 			p := n[log]
-			tainted := reach.erases(p.parent, p.forkedAt) || p.parent == 0 && p.bornUnseen && p.born >= blind
+			tainted := p.parent != 0 && reach.erases(p.parent, p.forkedAt) || p.parent == 0 && p.bornUnseen && p.born >= blind
 			if tainted && !reach.erases(log, 0) {
 				reach[log], more = 0, true
 			}

@@ -161,8 +161,11 @@ func (c *cutter) scrub(ctx context.Context, p *chain.Part) (*newPart, error) {
 	return &newPart{*p, clean}, nil
 }
 
-// erasedMark begins the Missing of an invocation that has lost its data.
-const erasedMark = "erased"
+const (
+	// erasedMark begins the Missing of an invocation that has lost its data.
+	erasedMark    = "erased"
+	erasedProcess = "a call was erased whose data the process may still hold; restart it to record it again"
+)
 
 // redact returns a catalog without the text that erased events gave it, or nil if it has none.
 func (c *cutter) redact(ctx context.Context, l *chain.Link, p *chain.Part) (*newPart, error) {
@@ -184,12 +187,17 @@ func (c *cutter) redact(ctx context.Context, l *chain.Link, p *chain.Part) (*new
 	var b catalog.Builder
 	changed := false
 	for _, v := range invocations {
-		changed = c.redactInvocation(v) || changed
+		if c.redactInvocation(v) {
+			// Later calls will not be listed, so this says why.
+			if changed = true; v.ID == c.eraser.target.ID && c.running(v.Log) {
+				b.AddInterruption(recording.Interruption{Log: v.Log, From: c.eraser.time, Reason: erasedProcess})
+			}
+		}
 		b.Add(v)
 	}
 	for _, i := range interruptions {
 		// A reason may quote the guest.
-		if _, cut := c.reach[i.Log]; cut && i.Reason != erasedMark {
+		if _, cut := c.reach[i.Log]; cut && i.Reason != erasedMark && i.Reason != erasedProcess {
 			i.Reason, changed = erasedMark, true
 		}
 		b.AddInterruption(i)

@@ -111,6 +111,10 @@ func TestEraseCoversTheFuture(t *testing.T) {
 		t.Errorf("got %+v", e)
 	}
 
+	if gaps, err := r.Interruptions(r.ctx, Filter{}); err != nil || len(gaps) != 1 || gaps[0].Reason != erasedProcess {
+		t.Errorf("the gaps are %+v, %v", gaps, err)
+	}
+
 	p.keyframe(true)
 	child := p.fork()
 	child.keyframe(true)

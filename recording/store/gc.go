@@ -121,42 +121,52 @@ type collector struct {
 	*deleter
 	policy Retention
 	cutoff *worth // the most that has to go for lack of space, if any does
-	lazy   bool   // skip recordings that are too young to expire
 
-	report   Collection
-	open     map[uuid.UUID]bool      // for each listed recording: whether it may still be written
-	common   map[chain.Hash]int64    // the sizes of the copies that links name
-	named    map[chain.FileName]bool // and their names
-	released map[string]bool         // the keys of claims, which a dry run leaves in place
+	report  Collection
+	open    map[uuid.UUID]bool   // for each listed recording: whether it may still be written
+	common  map[chain.Hash]int64 // the sizes of the copies that links name
+	settled map[claim]bool       // the claims whose links were seen, which say what copy they hold, if any
 }
 
 // GC uploads what is spooled, and deletes what has expired, what was erased, and what no link names. It
 // is safe beside writers and other runs, and finishes one that was interrupted. A recording that cannot
 // be read is left alone: GC then returns what it did to the others, with an error.
 func (s *Store) GC(ctx context.Context, options GCOptions) (*Collection, error) {
-	report, err := s.collect(ctx, options, false)
+	report, err := s.collect(ctx, options)
 	if report != nil && report.Objects > 0 && !options.DryRun {
 		err = cmp.Or(err, s.Sync(ctx))
 	}
 	return report, err
 }
 
-// AutoGC runs a lighter GC, unless one has begun on this machine in the last six hours.
+// AutoGC runs GC unless one has begun in the last six hours, on this machine or by AutoGC on another.
+// It leaves the index alone.
 func (s *Store) AutoGC(ctx context.Context, policy Retention) error {
-	if info, err := os.Stat(s.stateFile(gcStamp)); err == nil && s.now().Sub(info.ModTime()).Abs() < autoInterval {
+	since := func(t time.Time) time.Duration { return s.now().Sub(t).Abs() }
+	here, err := os.Stat(s.stateFile(gcStamp))
+	if held, _ := filelock.Held(s.stateFile(deleterLock)); held || err == nil && since(here.ModTime()) < autoInterval {
 		return nil
 	}
-	if held, _ := filelock.Held(s.stateFile(deleterLock)); held {
-		return nil
+	if s.spool != nil {
+		// Each machine has files of its own to tidy now and then.
+		due := err != nil || since(here.ModTime()) > 7*day
+		for entry, err := range s.backend.List(ctx, s.layout.Collected(), "") {
+			if err != nil || !due && since(entry.Modified) < autoInterval {
+				return err
+			}
+		}
+		if err := s.backend.Put(ctx, s.layout.Collected(), strings.NewReader(""), 0); err != nil {
+			return err
+		}
 	}
-	_, err := s.collect(ctx, GCOptions{Retention: policy}, policy.MaxSize == 0)
+	_, err = s.collect(ctx, GCOptions{Retention: policy})
 	if ctx.Err() != nil {
 		os.Remove(s.stateFile(gcStamp)) // so that the next process goes on with it
 	}
 	return err
 }
 
-func (s *Store) collect(ctx context.Context, options GCOptions, lazy bool) (*Collection, error) {
+func (s *Store) collect(ctx context.Context, options GCOptions) (*Collection, error) {
 	if options.MaxAge < 0 || options.KeepFailures < 0 || options.MaxSize < 0 {
 		return nil, errors.New("retention cannot be negative")
 	}
@@ -169,8 +179,8 @@ func (s *Store) collect(ctx context.Context, options GCOptions, lazy bool) (*Col
 		_ = os.WriteFile(s.stateFile(gcStamp), []byte(d.began.UTC().Format(time.RFC3339)), 0o600) // the disk may be full
 	}
 	c := &collector{
-		deleter: d, policy: options.Retention, lazy: lazy, open: map[uuid.UUID]bool{},
-		common: map[chain.Hash]int64{}, named: map[chain.FileName]bool{}, released: map[string]bool{},
+		deleter: d, policy: options.Retention, open: map[uuid.UUID]bool{},
+		common: map[chain.Hash]int64{}, settled: map[claim]bool{},
 	}
 	ids, err := s.chains.Recordings(ctx)
 	if err != nil {

@@ -7,11 +7,19 @@ import (
 	"path"
 	"strings"
 
+	"github.com/google/uuid"
+
 	"github.com/reprise-faas/reprise/recording/internal/blob"
 	"github.com/reprise-faas/reprise/recording/internal/chain"
 )
 
-// collectFiles deletes the common files that no recording claims. See claimCopy for the other side.
+type claim struct {
+	recording uuid.UUID
+	name      chain.FileName
+}
+
+// collectFiles deletes the copies of common files that no link names, and none is about to. See claimCopy
+// for the other side.
 func (c *collector) collectFiles(ctx context.Context) error {
 	claimed, err := c.claims(ctx)
 	if err != nil {
@@ -22,14 +30,14 @@ func (c *collector) collectFiles(ctx context.Context) error {
 	doom := chain.Doom + rand.Text()
 	var doomed []blob.Entry
 	for entry, err := range c.backend.List(ctx, c.layout.Files(), "") {
-		name, ok := copyOf(entry)
+		name, hash, ok := copyOf(entry)
 		switch {
 		case err != nil:
 		case strings.Contains(entry.Key, chain.Doom):
 			if c.olderThan(grace, entry.Modified) {
 				err = c.remove(ctx, entry)
 			}
-		case ok && !claimed[name] && !c.named[name]:
+		case ok && !claimed[name] && c.common[hash] == 0:
 			if doomed = append(doomed, entry); !c.dryRun {
 				err = c.backend.Put(ctx, entry.Key+doom, strings.NewReader(""), 0)
 			}
@@ -45,7 +53,7 @@ func (c *collector) collectFiles(ctx context.Context) error {
 		return err
 	}
 	for _, entry := range doomed {
-		if name, _ := copyOf(entry); claimed[name] {
+		if name, _, _ := copyOf(entry); claimed[name] {
 			entry = blob.Entry{Key: entry.Key + doom}
 		}
 		err = errors.Join(err, c.remove(ctx, entry))
@@ -53,11 +61,14 @@ func (c *collector) collectFiles(ctx context.Context) error {
 	return err
 }
 
-func copyOf(entry blob.Entry) (chain.FileName, bool) {
-	return chain.ParseFileName(path.Base(path.Dir(entry.Key)))
+func copyOf(entry blob.Entry) (chain.FileName, chain.Hash, bool) {
+	name, named := chain.ParseFileName(path.Base(path.Dir(entry.Key)))
+	hash, hashed := chain.ParseHash(path.Base(entry.Key))
+	return name, hash, named && hashed
 }
 
-// claims returns the files that are claimed, and deletes the claims of recordings that never arrived.
+// claims returns the files of which any copy may be in use, and deletes the claims of recordings that
+// never arrived.
 func (c *collector) claims(ctx context.Context) (map[chain.FileName]bool, error) {
 	claimed := map[chain.FileName]bool{}
 	err := c.removeIf(ctx, c.layout.Claims(), func(entry blob.Entry) bool {
@@ -65,7 +76,7 @@ func (c *collector) claims(ctx context.Context) (map[chain.FileName]bool, error)
 		if _, listed := c.open[id]; !listed && c.olderThan(claimLife, entry.Modified) {
 			return true
 		}
-		if name, ok := chain.ParseFileName(path.Base(entry.Key)); ok && !c.released[entry.Key] {
+		if name, ok := chain.ParseFileName(path.Base(entry.Key)); ok && !c.settled[claim{id, name}] {
 			claimed[name] = true
 		}
 		return false

@@ -135,7 +135,9 @@ func (h *history) bury(ctx context.Context, t *chain.Tombstone) error {
 			err = h.upload(ctx)
 		}
 		if err == nil {
-			err = h.backend.Put(ctx, h.layout.Tombstone(h.id, t.Hash), bytes.NewReader(stored), int64(len(stored)))
+			err = h.withBallast(func() error {
+				return h.backend.Put(ctx, h.layout.Tombstone(h.id, t.Hash), bytes.NewReader(stored), int64(len(stored)))
+			})
 		}
 		if err != nil {
 			return err

@@ -27,11 +27,6 @@ func (c *collector) collectRecording(ctx context.Context, id uuid.UUID, tombston
 	if h.tombstones.Whole() != nil {
 		return c.removeRecording(ctx, h)
 	}
-	if c.lazy && len(h.tombstones) == 0 {
-		if first, err := c.chains.Link(ctx, id, 0); err == nil && !c.olderThan(c.policy.MaxAge, first.Time) {
-			return nil
-		}
-	}
 	if len(h.erasures()) > 0 {
 		if err := h.followErasures(ctx); err != nil {
 			return err
@@ -68,8 +63,11 @@ func (c *collector) collectRecording(ctx context.Context, id uuid.UUID, tombston
 	if err := h.removeLinks(ctx, stock); err != nil {
 		return err
 	}
-	for name := range stock.common {
-		c.named[name] = true
+	// A writer that has forgotten a file may look for a copy again.
+	if h.last.Closed || stock.files < maxKnownFiles {
+		for name := range stock.common {
+			c.settled[claim{id, name}] = true
+		}
 	}
 	if !h.last.Closed {
 		return nil
@@ -129,7 +127,7 @@ func (c *collector) releaseClaims(ctx context.Context, id uuid.UUID, kept map[ch
 	return c.removeIf(ctx, c.layout.Claims()+id.String()+"/", func(entry blob.Entry) bool {
 		name, ok := chain.ParseFileName(path.Base(entry.Key))
 		if ok && !kept[name] && c.dryRun {
-			c.released[entry.Key] = true
+			c.settled[claim{id, name}] = true
 		}
 		return ok && !kept[name]
 	})
@@ -140,6 +138,7 @@ func (c *collector) releaseClaims(ctx context.Context, id uuid.UUID, kept map[ch
 type inventory struct {
 	used, unused []uint64
 	common       map[chain.FileName]bool
+	files        int // standing or not
 
 	empty  []chain.Hole // runs of links with no standing part; one that begins a log is a run by itself
 	joins  bool         // the last of them may grow
@@ -178,7 +177,9 @@ func (v *inventory) visit(l *chain.Link, standing []chain.Part) error {
 	}
 	fertile := false
 	for _, p := range l.Parts {
-		if p.Kind == chain.Segment {
+		if p.Kind == chain.File {
+			v.files++
+		} else if p.Kind == chain.Segment {
 			for _, child := range p.Segment.Children {
 				v.births[child.Log], fertile = birth{p.Log, l.Sequence}, true
 			}

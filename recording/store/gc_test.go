@@ -6,8 +6,10 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -73,7 +75,7 @@ func testAges(t *testing.T, r *rig) {
 	if files, _ := r.stored(); files != 0 {
 		t.Errorf("%d files stay for ever", files)
 	}
-	if state := r.filesIn(r.stateFile("")); len(state) != 2 {
+	if state := r.filesIn(r.stateFile("")); len(state) != 3 {
 		t.Errorf("%d state files stay for ever", len(state))
 	}
 }
@@ -263,6 +265,40 @@ func TestCommonFileBesideGC(t *testing.T) {
 	}
 }
 
+func TestSpareCopyOfCommonFileGoes(t *testing.T) {
+	r := newRig(t, Config{Location: t.TempDir()})
+	first, _ := r.serve()
+	first.close()
+	r.wait(8 * day)
+	r.spool.noteOutage()
+	second, p := r.serve()
+	p.call()
+	second.commit()
+	r.must(r.spool.drain(r.ctx, second.subject.ID))
+	for _, want := range []int{2, 1} {
+		if got := strings.Count(r.decrypted(), library); got != want {
+			t.Errorf("there are %d copies; want %d", got, want)
+		}
+		r.gc(DefaultRetention())
+	}
+	r.wantReplay(second.calls...)
+}
+
+func TestGCOnAFullDisk(t *testing.T) {
+	r := newRig(t, Config{})
+	f, _ := r.serve()
+	f.close()
+	r.hook(func(op, _ string) error {
+		if _, err := os.Stat(r.stateFile(ballastName)); err == nil && op == "put" {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	if c := r.gc(Retention{}); c.Recordings != 1 {
+		t.Errorf("got %+v", c)
+	}
+}
+
 func TestGCBesideWriterAndGC(t *testing.T) {
 	r := newRig(t, Config{Location: t.TempDir()})
 	f, p := r.serve()
@@ -310,14 +346,17 @@ func TestDamagedRecordingIsLeftAlone(t *testing.T) {
 }
 
 func TestAutoGC(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, Config{Location: t.TempDir()})
 	r.must(r.AutoGC(r.ctx, Retention{}))
 	f, p := r.serve()
 	p.call()
 	f.close()
-	r.must(r.AutoGC(r.ctx, Retention{}))
-	r.wantReplay(f.calls...)
-	r.must(os.Chtimes(r.stateFile(gcStamp), time.Time{}, time.Now().Add(-autoInterval)))
+	for _, stamp := range []string{r.stateFile(gcStamp), filepath.Join(r.config.Location, r.layout.Collected())} {
+		r.must(r.AutoGC(r.ctx, Retention{}))
+		r.wantReplay(f.calls...)
+		r.must(os.Chtimes(stamp, time.Time{}, time.Now().Add(-autoInterval)))
+	}
 	r.must(r.AutoGC(r.ctx, Retention{}))
 	r.wantGone(f.calls...)
+	r.wantWhole()
 }

@@ -2,12 +2,14 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/reprise-faas/reprise/recording/internal/blob"
+	"github.com/reprise-faas/reprise/recording/internal/chain"
 )
 
 const (
@@ -45,6 +47,25 @@ func (s *Store) nearest() blob.Backend {
 		return s.spool.blobs
 	}
 	return s.backend
+}
+
+// near reads only that place.
+func (s *Store) near() *chain.Reader {
+	return &chain.Reader{Layout: s.layout, Keys: s.keys, Backend: s.nearest()}
+}
+
+// removeNear deletes from there, and counts the room that this makes.
+func (s *Store) removeNear(ctx context.Context, key string, size int64) error {
+	content, err := s.nearest().Get(ctx, key)
+	if errors.Is(err, blob.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if content.Close(); s.spool != nil {
+		s.spool.used.Add(-occupied(size))
+	}
+	return s.nearest().Delete(ctx, key)
 }
 
 // admit starts the uploader, and refuses a writer unless there is room for it to get somewhere.

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -23,14 +22,9 @@ const (
 	linger = 15 * time.Second
 )
 
-// near reads the spool alone.
-func (p *spool) near() *chain.Reader {
-	return &chain.Reader{Layout: p.store.layout, Keys: p.store.keys, Backend: p.blobs}
-}
-
 // uploadRound gives each spooled recording a turn, the newest first. One that fails holds up no other.
 func (p *spool) uploadRound(ctx context.Context) (moved bool, failure error) {
-	ids, err := p.near().Recordings(ctx)
+	ids, err := p.store.near().Recordings(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -73,7 +67,7 @@ func (p *spool) uploadSome(ctx context.Context, id uuid.UUID, keep time.Duration
 	n, failure := p.sendBatch(ctx, id, t)
 	// The tip is saved before links leave the spool, for a writer that resumes.
 	if n > 0 {
-		if err := t.save(name); err != nil {
+		if err := p.store.withBallast(func() error { return t.save(name) }); err != nil {
 			return 0, err
 		}
 	}
@@ -103,7 +97,7 @@ func (p *spool) sendBatch(ctx context.Context, id uuid.UUID, t *tip) (n int, err
 			return n, err
 		}
 		t.advance(l)
-		// On a full disk, this makes the room to save the tip.
+		// Large objects do not linger.
 		if err := p.removeObjects(ctx, l, func(part *chain.Part) bool { return part.Object.Size >= ownObject }); err != nil {
 			return n, err
 		}
@@ -121,7 +115,7 @@ func (p *spool) listedLink(ctx context.Context, id uuid.UUID, entry blob.Entry, 
 	} else if !ok {
 		return nil, fmt.Errorf("%s/%s is not a link; remove it", p.store.config.local("spool"), entry.Key)
 	}
-	return p.near().Link(ctx, id, sequence)
+	return p.store.near().Link(ctx, id, sequence)
 }
 
 // trim takes uploaded links out of the spool.
@@ -138,7 +132,7 @@ func (p *spool) trim(ctx context.Context, id uuid.UUID, uploaded uint64, keep ti
 			err = p.removeObjects(ctx, l, func(*chain.Part) bool { return true })
 		}
 		if err == nil {
-			err = p.remove(ctx, entry.Key, entry.Size)
+			err = p.store.removeNear(ctx, entry.Key, entry.Size)
 		}
 		if err != nil {
 			return err
@@ -150,23 +144,12 @@ func (p *spool) trim(ctx context.Context, id uuid.UUID, uploaded uint64, keep ti
 func (p *spool) removeObjects(ctx context.Context, l *chain.Link, chosen func(*chain.Part) bool) error {
 	for _, part := range objectsOf(l) {
 		if chosen(part) {
-			if err := p.remove(ctx, p.store.layout.Spooled(l.Recording, part.Object), part.Object.Size); err != nil {
+			if err := p.store.removeNear(ctx, p.store.layout.Spooled(l.Recording, part.Object), part.Object.Size); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-func (p *spool) remove(ctx context.Context, key string, size int64) error {
-	content, err := p.blobs.Get(ctx, key)
-	if errors.Is(err, blob.ErrNotFound) {
-		return nil
-	} else if err == nil {
-		content.Close()
-		p.used.Add(-occupied(size))
-	}
-	return p.blobs.Delete(ctx, key)
 }
 
 // objectsOf returns one part for each object that a link names.
@@ -201,7 +184,7 @@ func (p *spool) dropLeftovers(ctx context.Context, id uuid.UUID) error {
 		return err
 	}
 	for _, entry := range leftovers {
-		if err := p.remove(ctx, entry.Key, entry.Size); err != nil {
+		if err := p.store.removeNear(ctx, entry.Key, entry.Size); err != nil {
 			return err
 		}
 	}

@@ -76,9 +76,6 @@ func (s *Store) Append(subject Subject) (_ *Writer, err error) {
 	if err := s.keys.CheckRecording(); err != nil {
 		return nil, err
 	}
-	if err := s.spool.admit(); err != nil {
-		return nil, err
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), lockPatience)
 	defer cancel()
 	lock, err := filelock.Wait(ctx, s.stateFile(subject.ID.String()+writerLock))
@@ -97,6 +94,11 @@ func (s *Store) Append(subject Subject) (_ *Writer, err error) {
 		catalogs: map[uint32]*catalog.Builder{}, adding: map[chain.FileName]chan struct{}{},
 	}
 	if w.tip, err = s.findTip(subject.ID); err != nil {
+		return nil, err
+	}
+	_ = s.dropUncommitted(subject.ID, w.tip.Next.Sequence) // or GC does
+	s.layBallast()
+	if err := s.spool.admit(); err != nil {
 		return nil, err
 	}
 	if w.tip.Next.Sequence == 0 {

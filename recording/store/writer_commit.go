@@ -32,7 +32,6 @@ type draft struct {
 func (w *Writer) work() {
 	defer close(w.done)
 	d := &draft{waiting: map[int][]byte{}}
-	defer w.discard(d)
 	idle := time.NewTimer(heartbeat)
 	defer idle.Stop()
 	for {
@@ -59,7 +58,6 @@ func (w *Writer) do(d *draft, j job) error {
 		if err := w.bundle(d); err != nil {
 			return err
 		}
-		// A link may be there although publishing it failed, so from here on its objects stay.
 		l := &chain.Link{Parts: d.parts, Closed: j.last}
 		d.parts = nil
 		return w.publish(l)
@@ -130,15 +128,6 @@ func join(members []*chain.Part, sealed [][]byte, links uint64) (chain.Object, [
 		offset += p.Size
 	}
 	return object, data
-}
-
-// discard gives back the space of what was never committed, which may be just what is lacking.
-func (w *Writer) discard(d *draft) {
-	for _, p := range d.parts {
-		if p.Object.Size > 0 {
-			_ = w.store.nearest().Delete(context.Background(), w.store.layout.Spooled(w.id, p.Object)) // or GC does
-		}
-	}
 }
 
 func (w *Writer) put(key string, content io.Reader, size int64) error {

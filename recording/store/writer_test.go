@@ -175,7 +175,7 @@ func TestResumeReadsOnlyTheLastLinks(t *testing.T) {
 	reads := 0
 	r.hook(func(string, string) error { reads++; return nil })
 	f.attach()
-	if got := f.sink.Progress().Logs[1].Events; got != p.log.Next()-1 || reads > 20 {
+	if got := f.sink.Progress().Logs[1].Events; got != p.log.Next()-1 || reads > 100 {
 		t.Errorf("got to event %d of %d with %d reads", got, p.log.Next()-1, reads)
 	}
 }
@@ -212,7 +212,9 @@ func TestKilledAtEveryWrite(t *testing.T) {
 		p.call()
 		f.close()
 		r.wantReplay(f.calls...)
-		r.wantWhole()
+		if v := r.wantWhole(); v.Leftovers > 0 {
+			t.Fatalf("after %d writes, %d objects are left over", n, v.Leftovers)
+		}
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/reprise-faas/reprise/internal/parts"
+	"github.com/reprise-faas/reprise/recording/internal/blob"
 	"github.com/reprise-faas/reprise/recording/internal/chain"
 	"github.com/reprise-faas/reprise/recording/internal/durable"
 )
@@ -110,7 +111,7 @@ func loadTip(name string) (*tip, error) {
 // findTip reads the links after the latest saved tip. The caller has the writer's lock.
 func (s *Store) findTip(id uuid.UUID) (*tip, error) {
 	ctx := context.Background()
-	near := &chain.Reader{Layout: s.layout, Keys: s.keys, Backend: s.nearest()}
+	near := s.near()
 	ts, err := near.Tombstones(ctx, id)
 	if err != nil {
 		return nil, err
@@ -144,6 +145,43 @@ func (t *tip) follow(ctx context.Context, r *chain.Reader, id uuid.UUID, ts chai
 			return err
 		}
 		t.advance(l)
+	}
+	return nil
+}
+
+// dropUncommitted deletes the objects that a writer's predecessor stored last and never committed. Their
+// space may be just what is lacking. The caller has the writer's lock.
+func (s *Store) dropUncommitted(id uuid.UUID, links uint64) error {
+	const lookBack = 64
+	ctx := context.Background()
+	first := uint64(0)
+	if links > 0 {
+		first = max(links, lookBack+1) - lookBack // not 0, which Erase's objects have
+	}
+	unnamed := map[chain.Hash]blob.Entry{}
+	for entry, err := range s.nearest().List(ctx, s.layout.Objects(id), s.layout.Spooled(id, chain.Object{Links: first})) {
+		if err != nil {
+			return err
+		} else if object, ok := chain.ObjectOf(entry.Key); ok {
+			unnamed[object.Hash] = entry
+		}
+	}
+	near := s.near()
+	for sequence := first; sequence < links && len(unnamed) > 0; sequence++ {
+		l, err := near.Link(ctx, id, sequence)
+		if s.spool != nil && errors.Is(err, blob.ErrNotFound) {
+			continue // it has left the spool, after its objects
+		} else if err != nil {
+			return err
+		}
+		for _, p := range l.Parts {
+			delete(unnamed, p.Object.Hash)
+		}
+	}
+	for _, entry := range unnamed {
+		if err := s.removeNear(ctx, entry.Key, entry.Size); err != nil {
+			return err
+		}
 	}
 	return nil
 }

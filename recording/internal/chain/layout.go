@@ -17,6 +17,7 @@ import (
 //	NAMESPACE/tombstones/RECORDING.HASH
 //	NAMESPACE/files/NAME/HASH, and HASH.doom-RUN
 //	NAMESPACE/claims/RECORDING/NAME
+//	NAMESPACE/collected
 type Layout string
 
 // Chains is the prefix under which each recording has a folder.
@@ -104,6 +105,9 @@ func (n Layout) Copies(name FileName) string { return n.Files() + name.String() 
 
 // Doom joins the key of a copy to the name of the run of gc that means to delete it.
 const Doom = ".doom-"
+
+// Collected is the key of an empty object, whose time is when some machine last began to collect garbage.
+func (n Layout) Collected() string { return string(n) + "/collected" }
 
 // Claims is the prefix of all claims.
 func (n Layout) Claims() string { return string(n) + "/claims/" }
