@@ -27,11 +27,11 @@ func (a arm) String() string {
 	return [armCount]string{"native", "native (A/A)", "recorded", "strace -f"}[a]
 }
 
-// turns yields every arm once per round, in a new order each time.
-func turns(rounds int) iter.Seq[arm] {
+// turns yields each of the first arms once per round, in a new order each time.
+func turns(rounds int, arms arm) iter.Seq[arm] {
 	return func(yield func(arm) bool) {
 		for range rounds {
-			for _, a := range rand.Perm(int(armCount)) {
+			for _, a := range rand.Perm(int(arms)) {
 				if !yield(arm(a)) {
 					return
 				}

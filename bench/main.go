@@ -11,8 +11,9 @@
 // and leaves the batches out. A mean includes those that fall in the recorded arm's own turns. CPU
 // time includes them all, because an arm's processes are charged from one turn to its next.
 //
-// The million, trickle and keyframe workloads have no arms. They record into a new store, and
-// report plain figures. Like the others, they use only the built command, and time its whole process.
+// The objects workloads leave strace out. The million, trickle and keyframe workloads have no
+// arms: they record into a new store, and report plain figures. Like the others, they use only the
+// built command, and time its whole process.
 //
 // The million and objects workloads, and all but the first guest of keyframe, take minutes and
 // gigabytes. They run only with -long, or when -run matches them. -calls makes million smaller, and

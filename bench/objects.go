@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,7 +68,8 @@ func (b *bench) compareCopies(ctx context.Context, s *store, argv []string, roun
 	var drivers [armCount]*copyDriver
 	r, err := b.runTrial(ctx, trial{
 		argv: argv, where: b.oneCore(), store: s,
-		env: append(s3.SDKEnv(s3.User), "S3_ENDPOINT="+s3.Endpoint, "NODE_PATH="+sdk, "TMPDIR="+s.dir),
+		noStrace: true, // it would take several times as long as the other arms together
+		env:      append(s3.SDKEnv(s3.User), "S3_ENDPOINT="+s3.Endpoint, "NODE_PATH="+sdk, "NODE_NO_WARNINGS=1", "TMPDIR="+s.dir),
 		attach: func(p *process, a arm) (driver, error) {
 			first, err := newRequestDriver(p, a)
 			if err != nil {
@@ -99,7 +101,7 @@ func (b *bench) compareCopies(ctx context.Context, s *store, argv []string, roun
 func replayCopies(ctx context.Context, s *store, responses []responseHash) (rows []row, err error) {
 	last := len(responses) - 1
 	seen := make(map[int]bool)
-	for _, n := range []int{last, 0, last / 2, max(last-1, 0), last} {
+	for _, n := range slices.Compact([]int{last, 0, last / 2, max(last-1, 0), last}) {
 		label := fmt.Sprintf("replay of call %d, all objects being overwritten", n+1)
 		if seen[n] {
 			label = fmt.Sprintf("replay of call %d again", n+1)

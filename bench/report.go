@@ -32,6 +32,9 @@ func (c comparison) row(s samples) row {
 	r := row{label: c.label}
 	r.cells[native] = formatNanoseconds(center(s[native]))
 	for _, a := range []arm{control, recorded, straced} {
+		if len(s[a]) == 0 {
+			continue
+		}
 		e := bootstrap(s[a], s[native], statistic)
 		r.cells[a] = c.relation.format(e)
 		if a == recorded && c.target != 0 {

@@ -32,7 +32,7 @@ func (b *bench) startupWorkloads() []workload {
 
 func (b *bench) compareStartups(ctx context.Context, where placement, argv []string, rounds int) ([]row, error) {
 	var wall, cpu samples
-	for a := range turns(1 + rounds) {
+	for a := range turns(1+rounds, armCount) {
 		elapsed, used, err := b.timeRun(ctx, a, where, argv)
 		if err != nil {
 			return nil, fmt.Errorf("%v: %w", a, err)

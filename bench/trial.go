@@ -11,12 +11,13 @@ import (
 
 // A trial compares long-lived processes, one per arm, that all stay alive between their turns.
 type trial struct {
-	argv    []string
-	env     []string // beside the bare environment
-	where   placement
-	store   *store // for the recorded arm, which otherwise writes a plain folder
-	warmUps int    // turns per arm that are not measured
-	attach  func(*process, arm) (driver, error)
+	argv     []string
+	env      []string // beside the bare environment
+	where    placement
+	store    *store // for the recorded arm, which otherwise writes a plain folder
+	warmUps  int    // turns per arm that are not measured
+	noStrace bool   // leaves out the last arm
+	attach   func(*process, arm) (driver, error)
 }
 
 // A driver makes one arm's process do the operation under test.
@@ -55,8 +56,12 @@ func (b *bench) runTrial(ctx context.Context, t trial, rounds int) (result, erro
 	if t.store != nil {
 		into = t.store
 	}
-	var contestants [armCount]*contestant
-	for a := range armCount {
+	arms := armCount
+	if t.noStrace {
+		arms = straced
+	}
+	contestants := make([]*contestant, arms)
+	for a := range arms {
 		cmd := b.command(ctx, a, t.where, t.argv)
 		if a == recorded && t.store != nil {
 			cmd = t.store.record(ctx, t.where, t.argv)
@@ -76,7 +81,7 @@ func (b *bench) runTrial(ctx context.Context, t trial, rounds int) (result, erro
 		return result{}, err
 	}
 
-	for a := range turns(rounds) {
+	for a := range turns(rounds, arms) {
 		if err := contestants[a].takeTurn(); err != nil {
 			return result{}, fmt.Errorf("%v: %w", a, err)
 		}
@@ -135,7 +140,7 @@ func (c *contestant) retire() error {
 	return c.wait()
 }
 
-func summarize(contestants [armCount]*contestant, growth footprint) result {
+func summarize(contestants []*contestant, growth footprint) result {
 	r := result{growth: growth}
 	var operations [armCount]int
 	for a, c := range contestants {

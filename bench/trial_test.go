@@ -8,7 +8,7 @@ import (
 
 func TestEveryRoundHasEveryArmInChangingOrder(t *testing.T) {
 	orders := make(map[[armCount]arm]bool)
-	for round := range slices.Chunk(slices.Collect(turns(100)), int(armCount)) {
+	for round := range slices.Chunk(slices.Collect(turns(100, armCount)), int(armCount)) {
 		orders[[armCount]arm(round)] = true
 		if slices.Sort(round); !slices.Equal(round, []arm{native, control, recorded, straced}) {
 			t.Fatalf("a round has the arms %v", round)
@@ -20,7 +20,7 @@ func TestEveryRoundHasEveryArmInChangingOrder(t *testing.T) {
 }
 
 func TestSummarizeDividesByEachArmsOperations(t *testing.T) {
-	var contestants [armCount]*contestant
+	contestants := make([]*contestant, armCount)
 	for a := range contestants {
 		contestants[a] = &contestant{
 			timings:  []timing{{operations: 10 * (a + 1)}, {operations: 10 * (a + 1)}},
