@@ -79,7 +79,7 @@ func (g pauser) compare(ctx context.Context, s *store, where placement, rounds i
 		return rows, err
 	}
 	// The last keyframe may have been under way when the guest ended.
-	got, err := s.replayFrom(ctx, k.ready+k.starts[len(k.starts)/2]-g.interval/2)
+	got, err := s.replayFrom(ctx, k.ready+k.starts[(len(k.starts)-1)/2]-g.interval/2)
 	if err == nil && readyLine+string(got) != string(output) {
 		err = errors.New("the replay from a keyframe differs from the recorded output")
 	}
