@@ -77,7 +77,7 @@ func (s *session) resume(log uint32, event uint64) (*process, error) {
 // the replay itself is an error.
 func (p *process) cacheIfDue(spacing time.Duration) error {
 	c, cache := &p.session.cache, p.session.options.Cache
-	if cache == nil || p.guest == nil || time.Since(c.since) < max(spacing, c.cost) {
+	if cache == nil || p.guest == nil || time.Since(c.since) < spacing {
 		return nil
 	}
 	if err := p.sync(); err != nil {

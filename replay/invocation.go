@@ -15,6 +15,8 @@ const (
 	maxAncestors = 64
 	// clockEvery is how many events pass between looks at the clock.
 	clockEvery = 256
+	// costRatio keeps the keyframes on the way to a fifth of a replay's time.
+	costRatio = 4
 )
 
 func runInvocation(r *recording.Recording, inv *recording.Invocation, o Options) (Result, error) {
@@ -124,7 +126,7 @@ func (p *process) runTo(event uint64) error {
 			return fmt.Errorf("the recording is %w: log %d ends before event %d", recording.ErrCorrupt, p.id, event)
 		}
 		if s.seeking && p.index%clockEvery == 0 {
-			if err := p.cacheIfDue(s.options.KeyframeSpacing); err != nil {
+			if err := p.cacheIfDue(max(s.options.KeyframeSpacing, costRatio*s.cache.cost)); err != nil {
 				return err
 			}
 		}
