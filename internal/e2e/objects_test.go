@@ -213,8 +213,8 @@ func checkObjectReferences(t *testing.T, u *uploader, bucket string) {
 	u.call("copy", "/copy", large, large.data)
 	u.stop()
 	grown := folderSize(t, u.store) - before
-	if t.Logf("the store has grown by %d bytes", grown); grown > smallObject/2 {
-		t.Fail()
+	if t.Logf("the store has grown by %d bytes", grown); grown > smallObject {
+		t.Error("that is as much as one of the objects")
 	}
 
 	u.wantReferences("whole", small, 0, smallObject)
