@@ -65,6 +65,16 @@ func TestMadeWith(t *testing.T) {
 	}
 }
 
+func TestPresignedByBoto3(t *testing.T) {
+	const rest = "/a%20b%2B%C3%A9~?versionId=v%2B1&response-content-type=a%2Fb&AWSAccessKeyId=a" +
+		"&Signature=Wh1FGJYmFpMlUrjyhdKeFJp4rsU%3D&x-amz-security-token=to%2Fken&Expires=1798197970"
+	for _, bucket := range []string{"http://s3.localhost:9000/data", "http://data.s3.localhost:9000"} {
+		if s := must(Parse(head(must(http.NewRequest("GET", bucket+rest, nil))))); !s.MadeWith(secret) || s.SessionToken != "to/ken" {
+			t.Errorf("%s: %+v", bucket, s)
+		}
+	}
+}
+
 func TestWallet(t *testing.T) {
 	signature := must(Parse(head(signedByAnSDK()["v4"])))
 	for _, c := range []struct {
