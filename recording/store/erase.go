@@ -53,8 +53,11 @@ func (s *Store) Erase(ctx context.Context, v *recording.Invocation, options Eras
 	}
 	if !d.dryRun {
 		if err := s.Sync(ctx); err != nil {
-			return nil, fmt.Errorf("%s is erased from the store, but not from this machine's index: %w", v.ID, err)
+			return nil, fmt.Errorf("%s is erased from the store, but this machine's index may still have it: %w", v.ID, err)
 		}
+	}
+	if e.unread != nil {
+		return nil, fmt.Errorf("%s may have a copy that is not erased: %w", v.ID, e.unread)
 	}
 	return &Erasure{
 		DryRun: d.dryRun, Invocation: v.ID, Time: e.time, Running: e.running,
@@ -75,10 +78,11 @@ type eraser struct {
 
 	others, touched map[uuid.UUID]bool
 	running         bool
+	unread          error // of a recording that may be a copy; it keeps no other from being erased
 }
 
 func (e *eraser) run(ctx context.Context, d *deleter) (again bool, err error) {
-	family, err := d.family(ctx, e.target.Recording)
+	family, err := e.family(ctx, d)
 	if err != nil {
 		return false, err
 	}
@@ -109,8 +113,9 @@ func (e *eraser) run(ctx context.Context, d *deleter) (again bool, err error) {
 	return again, nil
 }
 
-// family returns a recording, and after it all that have the same origin.
-func (d *deleter) family(ctx context.Context, id uuid.UUID) (family []*history, err error) {
+// family returns the invocation's recording, and after it all that have the same origin.
+func (e *eraser) family(ctx context.Context, d *deleter) (family []*history, err error) {
+	id := e.target.Recording
 	originOf := func(id uuid.UUID) (uuid.UUID, error) {
 		first, err := d.chains.Link(ctx, id, 0)
 		if err != nil || first.Header.Origin == uuid.Nil {
@@ -127,9 +132,11 @@ func (d *deleter) family(ctx context.Context, id uuid.UUID) (family []*history, 
 		return nil, err
 	}
 	for _, member := range append([]uuid.UUID{id}, slices.DeleteFunc(ids, func(other uuid.UUID) bool { return other == id })...) {
-		if its, err := originOf(member); err != nil && !errors.Is(err, blob.ErrNotFound) {
-			return nil, fmt.Errorf("cannot tell whether recording %s is a copy: %w", member, err)
-		} else if its != origin {
+		its, err := originOf(member)
+		if err != nil && !errors.Is(err, blob.ErrNotFound) {
+			e.unread = err
+		}
+		if its != origin || err != nil && member != id {
 			continue
 		}
 		h := &history{deleter: d, id: member}

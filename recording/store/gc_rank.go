@@ -49,9 +49,11 @@ func (c *collector) expires(u *unit) bool {
 // rank completes a survey: it gives each unit its standing, and each pack and file a unit.
 func (c *collector) rank(s *survey, h *history) {
 	live := h.live()
-	pinned := h.first.Header.Pinned && len(h.erasures()) == 0
+	pinned := h.first.Header.Pinned && (live || h.last.Closed) && len(h.erasures()) == 0
+	// A keyframe or a pack may be stored ahead of the event that refers to it.
+	awaited := func(stored int64) bool { return pinned || live && !c.olderThan(grace, time.Unix(0, stored)) }
 	for _, u := range s.keyframes {
-		u.protected = live // it may be ahead of the event that names it
+		u.protected = awaited(u.newest)
 	}
 	current := map[uint32]*stretch{}
 	for _, id := range slices.Sorted(maps.Keys(s.logs)) { // parents first
@@ -73,7 +75,7 @@ func (c *collector) rank(s *survey, h *history) {
 		u.raiseNeeds()
 	}
 	slices.SortStableFunc(s.units, func(a, b *unit) int { return c.worthOf(b.standing).compare(c.worthOf(a.standing)) })
-	s.placePacks(live || pinned)
+	s.placePacks(awaited)
 	s.placeFiles(h.last.Closed)
 }
 
@@ -113,7 +115,7 @@ func (log *surveyedLog) protectFrom(begin int) {
 }
 
 // placePacks needs the units in descending order. A pack that none refers to yet is a unit by itself.
-func (s *survey) placePacks(protect bool) {
+func (s *survey) placePacks(awaited func(stored int64) bool) {
 	numbers := slices.Sorted(maps.Keys(s.packs))
 	for _, u := range s.units {
 		var taken chain.Set
@@ -133,7 +135,7 @@ func (s *survey) placePacks(protect bool) {
 		u := s.newUnit()
 		u.parts.Add(pack.number)
 		u.size = pack.size
-		u.raise(standing{newest: pack.time, protected: protect})
+		u.raise(standing{newest: pack.time, protected: awaited(pack.time)})
 	}
 }
 

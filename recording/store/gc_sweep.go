@@ -177,9 +177,10 @@ func (v *inventory) visit(l *chain.Link, standing []chain.Part) error {
 	}
 	fertile := false
 	for _, p := range l.Parts {
-		if p.Kind == chain.File {
+		switch p.Kind {
+		case chain.File:
 			v.files++
-		} else if p.Kind == chain.Segment {
+		case chain.Segment:
 			for _, child := range p.Segment.Children {
 				v.births[child.Log], fertile = birth{p.Log, l.Sequence}, true
 			}

@@ -133,14 +133,18 @@ func (p *spool) watchSize(ctx context.Context) {
 
 // upload empties the spool, whoever filled it, until ctx ends.
 func (p *spool) upload(ctx context.Context) {
-	for backoff := minBackoff; ; {
+	for backoff, told := minBackoff, false; ; {
 		moved, err := p.uploadRound(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return
 		case moved:
-			backoff = minBackoff
+			backoff, told = minBackoff, told && err != nil
 		case err != nil:
+			if backoff == maxBackoff && !told {
+				p.store.remark(fmt.Sprintf("cannot upload, so recordings wait in %s: %v", p.store.config.local("spool"), err))
+				told = true
+			}
 			sleep(ctx, backoff, nil)
 			backoff = min(2*backoff, maxBackoff)
 		default:
