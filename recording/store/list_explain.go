@@ -88,6 +88,9 @@ func explain(v *index.View, f *Filter, search *index.Search) error {
 	case first.IsZero() && len(v.Caveats) == 0, search.Obstacle == index.ByFunction && period(f) == "" && f.Ref == "":
 		text = "there are recordings, but no HTTP/1.1 call was found in them (HTTP/2 and inbound TLS are not split into calls); " +
 			"`reprise ls --recordings` lists them, and each can be replayed whole"
+		if deleted.Expired {
+			text += "\nearlier calls may have expired"
+		}
 	case first.IsZero():
 		text = "this machine knows of no call"
 	case search.Obstacle == index.ByTime && f.Ref == "":

@@ -229,3 +229,18 @@ func TestCopiesAreListedOnce(t *testing.T) {
 		}
 	}
 }
+
+func FuzzIDRange(f *testing.F) {
+	for _, seed := range []string{"0", "019B5515-1", "019b55151c", "019b5515-1c00-7abc-8def-0123456789ab", "0-1", "{019b", "urn:uuid:"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, prefix string) {
+		first, last, ok := idRange(prefix)
+		for _, id := range []string{first.String(), last.String()} {
+			lower := strings.ToLower(prefix)
+			if ok && !strings.HasPrefix(id, lower) && !strings.HasPrefix(strings.ReplaceAll(id, "-", ""), lower) {
+				t.Errorf("%q is taken for the start of %s", prefix, id)
+			}
+		}
+	})
+}
