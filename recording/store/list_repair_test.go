@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/reprise-faas/reprise/internal/s3test"
 	"github.com/reprise-faas/reprise/recording"
@@ -162,4 +163,33 @@ func TestListDuringOutage(t *testing.T) {
 		t.Errorf("got %d calls, want %d", len(got), len(want))
 	}
 	s.wantRemark("only what this machine knew")
+}
+
+// A supervisor keeps the keys that it started with, while others rotate them and share its index.
+func TestIndexAcrossRotation(t *testing.T) {
+	old := openListed(t, Config{})
+	want := old.serve("shop", listedEpoch).calls(1)
+	listedCheck(t, old.Sync(t.Context()))
+	before, err := os.ReadFile(old.config.keySource().File)
+	listedCheck(t, err)
+	_, err = keyring.Rotate(old.config.keySource())
+	listedCheck(t, err)
+
+	rotated := openListed(t, Config{Home: old.config.Home})
+	server := rotated.serve("shop", listedEpoch.Add(time.Second))
+	for range 20 {
+		want = append(server.calls(1), want...)
+	}
+	listedError(t, old.Sync(t.Context()), "key")
+	if got := rotated.list(Filter{}); !sameIDs(got, want) || len(rotated.remarks) > 0 {
+		t.Errorf("got %d calls, and %q", len(got), rotated.remarks)
+	}
+
+	oldKeys := filepath.Join(t.TempDir(), "old.keys")
+	listedCheck(t, os.WriteFile(oldKeys, before, 0o600))
+	limited := openListed(t, Config{Home: old.config.Home, KeysFile: oldKeys})
+	if got := limited.list(Filter{}); !sameIDs(got, want[20:]) {
+		t.Errorf("the old keys alone show %d calls", len(got))
+	}
+	limited.wantRemark("left out (20)")
 }

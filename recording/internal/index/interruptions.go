@@ -26,7 +26,7 @@ func (i *interruption) fields() []any {
 	return []any{&i.recording, &i.log, &i.began, &i.ended, &i.reason}
 }
 
-func (v *View) addInterruptions(t *tx, c *looseCatalog) error {
+func (v *View) addInterruptions(t *tx, c fetchedCatalog) error {
 	for _, i := range c.table.Interruptions() {
 		var ended int64
 		if !i.Until.IsZero() {

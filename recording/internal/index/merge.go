@@ -27,7 +27,7 @@ const (
 	unreadable
 )
 
-// retried is how many of the unreadable catalogs are tried again each time.
+// retried is how many of the newest unreadable catalogs are tried again each time.
 const retried = 8
 
 // A looseCatalog is one that has yet to be merged.
@@ -37,9 +37,6 @@ type looseCatalog struct {
 	lastID       uuid.UUID
 	entries      int
 	part         chain.Part
-
-	table *catalog.Table // once it is fetched, unless there is an err
-	err   error
 }
 
 const selectCatalogs = `SELECT c.n, c.recording, r.id, c.last_id, c.entries, p.location
@@ -50,63 +47,80 @@ func (c *looseCatalog) fields() []any {
 	return []any{&c.n, &c.recording, &c.recordingID, &c.lastID, &c.entries, (*location)(&c.part)}
 }
 
-// merge moves the entries of loose catalogs into blocks. It goes by id, so that few are written twice.
+// A merger moves the entries of catalogs into blocks.
+type merger struct {
+	rewriter
+	read    int   // catalogs
+	problem error // with the first that could not be read
+}
+
 func (v *View) merge(ctx context.Context) error {
 	if v.key == nil {
 		return nil
 	}
-	w := &rewriter{view: v}
-	var problem error
-	for state, limit := range [...]int{loose: batchCatalogs, unreadable: retried} {
-		for after := new(looseCatalog); limit > 0 && ctx.Err() == nil; {
-			next, err := all[looseCatalog](v.db, selectCatalogs+`AND state = ? AND (last_id, c.n) > (?, ?) ORDER BY last_id, c.n LIMIT ?`,
-				state, idBytes(after.lastID), after.n, limit)
-			if err != nil {
-				return err
-			}
-			more, err := v.mergeAll(ctx, w, next, &problem)
-			if err != nil {
-				return err
-			}
-			if len(next) < limit || state == unreadable && !more {
-				break
-			}
-			after = next[len(next)-1]
+	m := &merger{rewriter: rewriter{view: v}}
+	// Another process may have lacked a key that this one has, or an object may have been restored.
+	for before := -1; m.read > before && ctx.Err() == nil; {
+		before = m.read
+		if _, err := m.mergeSelected(ctx, `AND state = ? ORDER BY last_id DESC LIMIT ?`, unreadable, retried); err != nil {
+			return err
 		}
 	}
-	if problem == nil {
+	// In the order of ids, few blocks are written twice.
+	for after := new(looseCatalog); after != nil && ctx.Err() == nil; {
+		var err error
+		after, err = m.mergeSelected(ctx, `AND state = ? AND (last_id, c.n) > (?, ?) ORDER BY last_id, c.n LIMIT ?`,
+			loose, idBytes(after.lastID), after.n, batchCatalogs)
+		if err != nil {
+			return err
+		}
+	}
+	if m.problem == nil {
 		return nil
 	}
-	calls, err := value[int](v.db, `SELECT coalesce(sum(ended), 0) FROM catalogs WHERE state > 0 AND state = 2`)
-	v.Caveats = append(v.Caveats, fmt.Errorf("calls are left out (%d), since their catalogs cannot be read: %w", calls, problem))
+	calls, err := value[int](v.db, `SELECT coalesce(sum(ended), 0) FROM catalogs WHERE state > 0 AND state = ?`, unreadable)
+	v.Caveats = append(v.Caveats, fmt.Errorf("calls are left out (%d), since their catalogs cannot be read: %w", calls, m.problem))
 	return err
 }
 
-// mergeAll reports whether any catalog could be read, and notes why one could not.
-func (v *View) mergeAll(ctx context.Context, w *rewriter, catalogs []*looseCatalog, problem *error) (read bool, err error) {
-	for len(catalogs) > 0 {
+// mergeSelected returns the last catalog that it has tried, or nil if none is selected.
+func (m *merger) mergeSelected(ctx context.Context, selection string, args ...any) (last *looseCatalog, err error) {
+	catalogs, err := all[looseCatalog](m.view.db, selectCatalogs+selection, args...)
+	for len(catalogs) > 0 && err == nil {
 		n, entries, size := 0, 0, int64(0)
 		for ; n < len(catalogs) && entries < batchEntries && size < batchSealed; n++ {
 			entries, size = entries+catalogs[n].entries, size+catalogs[n].part.Size
 		}
-		batch := slices.Clone(catalogs[:n])
-		catalogs = catalogs[n:]
-		inParallel(n, func(i int) {
-			c := *batch[i] // a copy, so that its table goes with the batch
-			c.table, c.err = v.fetch(ctx, &c)
-			batch[i] = &c
-		})
-		batch = slices.DeleteFunc(batch, func(c *looseCatalog) bool { return v.index.source.isOutage(ctx, c.err) })
-		for _, c := range batch {
-			read, *problem = read || c.err == nil, cmp.Or(*problem, c.err)
+		if batch := m.fetchAll(ctx, catalogs[:n]); len(batch) > 0 {
+			err = m.transact(func(t *tx) error { return m.mergeBatch(t, batch) })
 		}
-		if len(batch) > 0 {
-			if err := w.transact(func(t *tx) error { return v.mergeBatch(t, w, batch) }); err != nil {
-				return read, err
-			}
+		last, catalogs = catalogs[n-1], catalogs[n:]
+	}
+	return last, err
+}
+
+// A fetchedCatalog has a table, or the reason why it never will.
+type fetchedCatalog struct {
+	*looseCatalog
+	table *catalog.Table
+	err   error
+}
+
+// fetchAll leaves out those that an outage keeps from it.
+func (m *merger) fetchAll(ctx context.Context, catalogs []*looseCatalog) []fetchedCatalog {
+	batch := make([]fetchedCatalog, len(catalogs))
+	inParallel(len(batch), func(i int) {
+		table, err := m.view.fetch(ctx, catalogs[i])
+		m.view.index.source.isOutage(ctx, err) // at once, so that the others need not wait for it
+		batch[i] = fetchedCatalog{catalogs[i], table, err}
+	})
+	batch = slices.DeleteFunc(batch, func(c fetchedCatalog) bool { return m.view.index.source.isOutage(ctx, c.err) })
+	for _, c := range batch {
+		if m.problem = cmp.Or(m.problem, c.err); c.err == nil {
+			m.read++
 		}
 	}
-	return read, nil
+	return batch
 }
 
 // fetch keeps only the catalog of an object, which may be large.
@@ -139,7 +153,7 @@ func (v *View) fetch(ctx context.Context, c *looseCatalog) (*catalog.Table, erro
 	return table, table.Check()
 }
 
-func (v *View) mergeBatch(t *tx, w *rewriter, batch []*looseCatalog) error {
+func (m *merger) mergeBatch(t *tx, batch []fetchedCatalog) error {
 	var entries []entry
 	for _, c := range batch {
 		// Another process may have merged it since it was fetched, or have found it erased.
@@ -156,11 +170,11 @@ func (v *View) mergeBatch(t *tx, w *rewriter, batch []*looseCatalog) error {
 			for row := range c.table.Rows() {
 				entries = append(entries, entry{c.table.ID(row), c.recording, c.n, c.table, row})
 			}
-			err = v.addInterruptions(t, c)
+			err = m.view.addInterruptions(t, c)
 		}
 		if err := cmp.Or(err, t.exec(`UPDATE catalogs SET state = ? WHERE n = ?`, state, c.n)); err != nil {
 			return err
 		}
 	}
-	return w.insert(t, entries)
+	return m.insert(t, entries)
 }
