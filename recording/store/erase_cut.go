@@ -27,6 +27,7 @@ type cutter struct {
 	shortened map[uint64]*newPart     // by number: the segments in which a cut lies
 	packs     map[uint64]*packUse     // by number: those that stay
 	files     map[chain.FileName]bool // true if only erased events name it
+	own       chain.Set               // the catalogs that list the erased invocation
 	since     uint64                  // the first link with an erased event
 
 	tombstone *chain.Tombstone
@@ -208,16 +209,18 @@ func (c *cutter) replace(ctx context.Context, members []*chain.Part, sealed [][]
 }
 
 // spill stores the replacements of many catalogs ahead of the rest, which must come into force together.
+// The erased invocation must not be listed as such before its events are gone.
 func (c *cutter) spill(ctx context.Context) error {
-	if len(c.tombstone.Replacements) < maxReplacements {
+	if len(c.tombstone.Replacements) < c.batch {
 		return nil
 	}
 	early := &chain.Tombstone{Reason: chain.Erased}
 	c.tombstone.Replacements = slices.DeleteFunc(c.tombstone.Replacements, func(p chain.Part) bool {
-		if p.Kind == chain.Catalog {
+		goes := p.Kind == chain.Catalog && !c.own.Has(p.Number)
+		if goes {
 			early.Replacements = append(early.Replacements, p)
 		}
-		return p.Kind == chain.Catalog
+		return goes
 	})
 	if len(early.Replacements) == 0 {
 		return nil

@@ -187,6 +187,9 @@ func (c *cutter) redact(ctx context.Context, l *chain.Link, p *chain.Part) (*new
 	var b catalog.Builder
 	changed := false
 	for _, v := range invocations {
+		if v.ID == c.eraser.target.ID {
+			c.own.Add(p.Number)
+		}
 		if c.redactInvocation(v) {
 			// Later calls will not be listed, so this says why.
 			if changed = true; v.ID == c.eraser.target.ID && c.running(v.Log) {

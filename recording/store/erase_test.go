@@ -185,9 +185,12 @@ func TestInterruptedEraseFinishes(t *testing.T) {
 		r := newRig(t, Config{})
 		f, p := r.serve()
 		earlier, victim := p.call(), p.call()
+		f.commit()
 		p.keyframe(true)
+		later := p.call()
 		f.close()
 		dying := r.another(r.config.Home)
+		dying.batch = 1
 		killed := dying.failFrom(n)
 		_, err := dying.Erase(r.ctx, &victim.Invocation, EraseOptions{})
 		if reached = killed(); reached != (err != nil) {
@@ -201,6 +204,7 @@ func TestInterruptedEraseFinishes(t *testing.T) {
 			r.wantDestroyed(victim)
 		}
 		r.erase(victim)
+		r.wantDestroyed(later)
 		r.wantReplay(earlier)
 	}
 }

@@ -30,6 +30,7 @@ type Store struct {
 	spool   *spool // nil for the default folder
 	index   *index.Index
 	caveats sync.Map // those that were remarked on
+	batch   int      // of replacements in one tombstone
 	now     func() time.Time
 }
 
@@ -39,7 +40,7 @@ func Open(c Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{config: c, layout: chain.Layout(c.Namespace), now: time.Now}
+	s := &Store{config: c, layout: chain.Layout(c.Namespace), batch: maxReplacements, now: time.Now}
 	if s.backend, err = blob.Open(c.Location); err != nil {
 		return nil, err
 	}
