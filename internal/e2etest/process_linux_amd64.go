@@ -142,6 +142,9 @@ func (p *Process) Line() string {
 	}
 }
 
+// Stderr returns what has been printed there so far.
+func (p *Process) Stderr() string { return p.stderr.String() }
+
 // Wait waits for the end of the process and of its output, all of which it returns.
 // The test fails if the deadline came first.
 func (p *Process) Wait() Result {

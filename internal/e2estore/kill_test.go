@@ -1,0 +1,103 @@
+//go:build linux && amd64
+
+package e2estore
+
+import (
+	"math"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const supervisorDied = "supervisor"
+
+func TestSupervisorKilled(t *testing.T) {
+	t.Parallel()
+	inEachLanguage(t, "python", func(t *testing.T, echo program) {
+		inBothStores(t, newSite, func(s *site) {
+			kills := scaled(20, 100)
+			if s.s3 != nil {
+				kills = scaled(6, 100)
+			}
+			f := s.record(echo, "--keyframe-spacing=100ms")
+			l := startLoad(s, 4, 4*time.Millisecond, f.echo)
+			for _, stretch := range survive(s, f, l, kills) {
+				s.checkReplays(stretch, scaled(2, 3))
+			}
+		})
+	})
+}
+
+func TestEveryCallReplaysAfterKills(t *testing.T) {
+	t.Parallel()
+	inEachLanguage(t, "go", func(t *testing.T, echo program) {
+		s := newSite(t)
+		f := s.record(echo)
+		l := startLoad(s, 2, 150*time.Millisecond, f.echo)
+		for _, stretch := range survive(s, f, l, scaled(4, 20)) {
+			s.checkReplays(stretch, math.MaxInt)
+		}
+	})
+}
+
+// survive kills one supervisor after another, and returns the calls that are recorded all the same.
+func survive(s *site, f *function, l *load, kills int) [][]call {
+	random := seeded(1)
+	for range kills {
+		// Half of the moments fall in the first 125 ms, when an heir takes over and asks for a keyframe.
+		f.killSupervisor(time.Duration(math.Pow(random.Float64(), 3) * float64(time.Second)))
+	}
+	s.awaitRecording(l)
+	calls := l.stop()
+	f.stop()
+	stretches := s.checkAccounted(calls, supervisorDied)
+	for _, g := range s.gaps() {
+		if g.Until.IsZero() {
+			s.Errorf("a gap has no end: %+v", g)
+		}
+	}
+	s.verify()
+	return stretches
+}
+
+// A call that was listed as running must not stay so when its end falls in a gap.
+func TestSupervisorKilledDuringACall(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	f := s.record(fixture)
+	id, wait := f.begin(f.request("/hang", nil))
+	s.awaitRow(id, "running")
+	f.killSupervisor(0)
+	must(t, f.post("/release", "").err)
+	must(t, wait().err)
+	l := startLoad(s, 1, 20*time.Millisecond, f.echo)
+	s.awaitRecording(l)
+	if r := byCallID(s.ls())[id]; r.Outcome != "unknown" {
+		t.Errorf("the call is listed as %+v", r)
+	} else if replayed := s.try("replay", id); r.isRecorded() != (replayed.Status == 0) {
+		t.Errorf("the call is listed as %+v, and its replay gave %v", r, replayed)
+	}
+	l.stop()
+	f.stop()
+	s.verify()
+}
+
+// With the standby gone too, nobody is left to write the gap down.
+func TestSupervisorAndStandbyKilled(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	f := s.record(goEcho)
+	l := startLoad(s, 2, 4*time.Millisecond, f.echo)
+	s.awaitRecording(l)
+	standby := f.awaitChild(f.supervisor.Pid, true)
+	must(t, f.supervisor.Signal(syscall.SIGSTOP)) // or it would start another
+	must(t, standby.Kill())
+	must(t, f.supervisor.Kill())
+	l.await(200)
+	calls := l.stop()
+	f.stop()
+	for _, stretch := range s.checkAccounted(calls, "died") {
+		s.checkReplays(stretch, 3)
+	}
+	s.verify()
+}
