@@ -65,7 +65,7 @@ func (r row) describes(c call) bool {
 	if c.status >= 500 {
 		outcome = "error"
 	}
-	return c.err == nil && r.isRecorded() && r.CallID == c.id && r.Status == c.status && r.Outcome == outcome &&
+	return c.err == nil && r.Recorded && r.CallID == c.id && r.Status == c.status && r.Outcome == outcome &&
 		r.Started.After(c.sent.Add(-clockSlack)) && r.Started.Before(c.ended.Add(clockSlack))
 }
 
@@ -98,7 +98,7 @@ func (s *site) checkAccounted(calls []call, reasons ...string) (stretches [][]ca
 			}
 			stretches[len(stretches)-1] = append(stretches[len(stretches)-1], c)
 			recorded++
-		case isListed && r.isRecorded():
+		case isListed && r.Recorded:
 			s.Errorf("%s got status %d, but is listed as recorded with %+v", c.id, c.status, r)
 		case !slices.ContainsFunc(gaps, func(g gap) bool { return g.touches(c) }):
 			s.Fatalf("%s, from %v to %v, is neither recorded nor in a gap\nits row: %+v\nthe gaps: %+v", c.id, c.sent, c.ended, r, gaps)
@@ -126,6 +126,6 @@ func (s *site) awaitRecording(l *load) {
 	now := time.Now()
 	await(s, "a new call to be recorded", func() bool {
 		l.sofar()
-		return slices.ContainsFunc(s.ls("--limit=10"), func(r row) bool { return r.isRecorded() && r.Started.After(now) })
+		return slices.ContainsFunc(s.ls("--limit=10"), func(r row) bool { return r.Recorded && r.Started.After(now) })
 	})
 }

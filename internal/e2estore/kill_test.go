@@ -74,7 +74,7 @@ func TestSupervisorKilledDuringACall(t *testing.T) {
 	s.awaitRecording(l)
 	if r := byCallID(s.ls())[id]; r.Outcome != "unknown" {
 		t.Errorf("the call is listed as %+v", r)
-	} else if replayed := s.try("replay", id); r.isRecorded() != (replayed.Status == 0) {
+	} else if replayed := s.try("replay", id); r.Recorded != (replayed.Status == 0) {
 		t.Errorf("the call is listed as %+v, and its replay gave %v", r, replayed)
 	}
 	l.stop()

@@ -53,7 +53,7 @@ func (s *site) withBucket() *site {
 	must(s, err)
 	s.Cleanup(s.s3.Stop)
 	must(s, s.s3.MakeBucket(bucket, false))
-	s.stored = dir
+	s.stored = filepath.Join(dir, "data", bucket)
 	return s.with(append(s.s3.StoreEnv(), "REPRISE_STORE="+s.s3.Location(bucket, ""))...)
 }
 
@@ -125,14 +125,13 @@ func (s *site) verify() {
 // A row is a line of "ls --json".
 type row struct {
 	ID, CallID, Traceparent, Function string
-	Method, Target                    string
+	Method, Path                      string
 	Started                           time.Time
 	Status                            int
 	Outcome, Detail, Missing          string
 	Recording                         string
+	Recorded                          bool
 }
-
-func (r row) isRecorded() bool { return r.Missing == "" }
 
 // A gap is a line of "ls --gaps --json".
 type gap struct {

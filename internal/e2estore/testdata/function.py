@@ -86,6 +86,7 @@ class Function(BaseHTTPRequestHandler):
         self.answer(status=500)
 
     def route_out(self, address):
+        say("asking for rates")
         other = HTTPConnection(address)
         other.request("GET", "/rates")
         self.answer(other.getresponse().read().decode())
@@ -107,6 +108,10 @@ class Function(BaseHTTPRequestHandler):
         say("password=" + log[::-1])
         self.answer({"token": reply[::-1]})
 
+    def route_variable(self, name):
+        say("using " + os.environ[name])
+        self.answer(os.environ[name])
+
     def route_hang(self):
         say("hanging")
         released.wait()
@@ -119,6 +124,7 @@ class Function(BaseHTTPRequestHandler):
     def route_outwait(self):
         say("waiting for the caller to leave")
         self.rfile.read(1)
+        say("the caller has left")
         self.close_connection = True
 
     def route_drop(self):
