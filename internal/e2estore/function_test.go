@@ -62,7 +62,8 @@ type function struct {
 // record starts a server, with these flags of "reprise record", and waits until it listens.
 func (s *site) record(server program, flags ...string) *function {
 	s.Helper()
-	c := s.command(slices.Concat([]string{"record"}, flags, []string{"--"}, server(s))...)
+	guest := server(s)
+	c := s.command(slices.Concat([]string{"record"}, flags, []string{"--"}, guest)...)
 	c.Launcher = append([]string{e2etest.C(s, e2etest.Glibc, "testdata/reaper.c")}, c.Launcher...)
 	c.Timeout = 20 * patience
 	f := &function{t: s.T, reaper: c.Start(s)}
@@ -72,8 +73,8 @@ func (s *site) record(server program, flags ...string) *function {
 		s.Fatalf("the first line is %q", line)
 	}
 	f.caller = newCaller(s, address)
-	f.supervisor = f.awaitChild(f.reaper.Pid(), false)
-	f.guest = f.awaitChild(f.supervisor.Pid, false)
+	f.supervisor = f.awaitChild(f.reaper.Pid(), func(args []string) bool { return slices.Contains(args, "record") })
+	f.guest = f.awaitChild(f.supervisor.Pid, func(args []string) bool { return slices.Equal(args, guest) })
 	return f
 }
 
@@ -95,15 +96,21 @@ func (f *function) stopClean() {
 // killSupervisor kills whoever supervises, some time after that has got a standby.
 func (f *function) killSupervisor(after time.Duration) {
 	f.t.Helper()
-	standby := f.awaitChild(f.supervisor.Pid, true)
-	f.t.Cleanup(func() { _ = standby.Kill() }) // it is in a process group of its own
+	standby := f.awaitStandby()
 	time.Sleep(after)
 	must(f.t, f.supervisor.Kill())
 	f.supervisor = standby
 }
 
+func (f *function) awaitStandby() *os.Process {
+	f.t.Helper()
+	standby := f.awaitChild(f.supervisor.Pid, func(args []string) bool { return slices.Equal(args[1:], []string{"standby"}) })
+	f.t.Cleanup(func() { _ = standby.Kill() }) // it is in a process group of its own
+	return standby
+}
+
 // awaitChild returns a handle, which unlike an id can never come to mean another process.
-func (f *function) awaitChild(parent int, standby bool) (child *os.Process) {
+func (f *function) awaitChild(parent int, wanted func(args []string) bool) (child *os.Process) {
 	f.t.Helper()
 	await(f.t, fmt.Sprint("a child of process ", parent), func() bool {
 		lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", parent))
@@ -111,7 +118,7 @@ func (f *function) awaitChild(parent int, standby bool) (child *os.Process) {
 			pids, _ := os.ReadFile(list) // the thread may have ended
 			for word := range strings.FieldsSeq(string(pids)) {
 				args, _ := os.ReadFile("/proc/" + word + "/cmdline")
-				if len(args) > 0 && strings.HasSuffix(string(args), "\x00standby\x00") == standby {
+				if wanted(strings.Split(strings.TrimSuffix(string(args), "\x00"), "\x00")) {
 					pid, _ := strconv.Atoi(word)
 					child, _ = os.FindProcess(pid)
 					return true

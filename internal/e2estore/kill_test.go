@@ -89,7 +89,7 @@ func TestSupervisorAndStandbyKilled(t *testing.T) {
 	f := s.record(goEcho)
 	l := startLoad(s, 2, 4*time.Millisecond, f.echo)
 	s.awaitRecording(l)
-	standby := f.awaitChild(f.supervisor.Pid, true)
+	standby := f.awaitStandby()
 	must(t, f.supervisor.Signal(syscall.SIGSTOP)) // or it would start another
 	must(t, standby.Kill())
 	must(t, f.supervisor.Kill())
