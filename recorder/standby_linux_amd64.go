@@ -4,11 +4,13 @@ import (
 	"encoding/gob"
 	"errors"
 	"io"
+	"math"
 	"os"
 	"os/exec"
 	"syscall"
 	"time"
 
+	"github.com/reprise-faas/reprise/internal/memfile"
 	"github.com/reprise-faas/reprise/recorder/internal/supervisor"
 )
 
@@ -22,8 +24,8 @@ const (
 // keepStandby has a standby running until stop is called. Recording works without one. With no delay,
 // it returns only when the first has been started.
 //
-// A standby reads the job from its stdin. The end of that tells it that its supervisor is gone. The
-// tree's three files are its descriptors 3 to 5.
+// The end of a standby's stdin tells it that its supervisor is gone. The tree's three files and the job
+// are its descriptors 3 to 6, so that from its first moment it needs nothing more of the supervisor.
 func keepStandby(tree *supervisor.Tree, j *job, delay time.Duration) (stop func()) {
 	if !j.Helpers {
 		return func() {}
@@ -54,15 +56,21 @@ func keepStandby(tree *supervisor.Tree, j *job, delay time.Duration) (stop func(
 }
 
 func startStandby(tree *supervisor.Tree, j *job) *exec.Cmd {
-	cmd := exec.Command("/proc/self/exe", standbyRole)
-	cmd.Args[0] = os.Args[0]
-	cmd.ExtraFiles = []*os.File{tree.Image, tree.Memory, tree.Listener}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of signals to the job
-	stdin, err := cmd.StdinPipe()
-	if err != nil || cmd.Start() != nil {
+	orders, err := memfile.New("reprise-job", 0)
+	if err != nil {
 		return nil
 	}
-	_ = gob.NewEncoder(stdin).Encode(j) // if this fails, it ends
+	defer orders.Close()
+	if gob.NewEncoder(orders).Encode(j) != nil {
+		return nil
+	}
+	cmd := exec.Command("/proc/self/exe", standbyRole)
+	cmd.Args[0] = os.Args[0]
+	cmd.ExtraFiles = []*os.File{tree.Image, tree.Memory, tree.Listener, orders}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of signals to the job
+	if _, err := cmd.StdinPipe(); err != nil || cmd.Start() != nil { // cmd keeps the pipe open
+		return nil
+	}
 	return cmd
 }
 
@@ -83,7 +91,8 @@ func awaitStandby(cmd *exec.Cmd, stopping <-chan struct{}) (lasted time.Duration
 
 func standby() error {
 	var j job
-	if err := gob.NewDecoder(os.Stdin).Decode(&j); err != nil {
+	orders := os.NewFile(6, "job")
+	if err := errors.Join(gob.NewDecoder(io.NewSectionReader(orders, 0, math.MaxInt64)).Decode(&j), orders.Close()); err != nil {
 		return err
 	}
 	files := [...]*os.File{os.NewFile(3, "stub"), os.NewFile(4, "rings"), os.NewFile(5, "listener")}

@@ -137,8 +137,8 @@ func TestCallsWithoutAnAnswer(t *testing.T) {
 		"exit":     {"/exit", nothing, "crash", "status 3", 3},
 		"timeout": {"/outwait", func(f *function, leave context.CancelFunc) {
 			f.reaper.Line()
+			time.Sleep(500 * time.Millisecond) // a caller that closes at once may only have ended its request
 			leave()
-			f.reaper.Line()
 		}, "timeout", "caller", 0},
 		"kill": {"/hang", func(f *function, _ context.CancelFunc) {
 			f.reaper.Line()
@@ -156,7 +156,7 @@ func TestCallsWithoutAnAnswer(t *testing.T) {
 			if c.meanwhile(f, leave); wait().err == nil {
 				t.Fatal("the call was answered")
 			}
-			if c.status == 0 {
+			if s.awaitRow(id, c.outcome); c.status == 0 {
 				f.stopClean()
 			} else if r := f.reaper.Wait(); r.Status != c.status {
 				t.Errorf("want status %d: %v", c.status, r)

@@ -73,8 +73,8 @@ func (s *site) record(server program, flags ...string) *function {
 		s.Fatalf("the first line is %q", line)
 	}
 	f.caller = newCaller(s, address)
-	f.supervisor = f.awaitChild(f.reaper.Pid(), func(args []string) bool { return slices.Contains(args, "record") })
-	f.guest = f.awaitChild(f.supervisor.Pid, func(args []string) bool { return slices.Equal(args, guest) })
+	f.supervisor = f.awaitChild(f.reaper.Pid(), func(int) bool { return true })
+	f.guest = f.awaitChild(f.supervisor.Pid, func(pid int) bool { return slices.Equal(argsOf(pid), guest) })
 	return f
 }
 
@@ -104,22 +104,29 @@ func (f *function) killSupervisor(after time.Duration) {
 
 func (f *function) awaitStandby() *os.Process {
 	f.t.Helper()
-	standby := f.awaitChild(f.supervisor.Pid, func(args []string) bool { return slices.Equal(args[1:], []string{"standby"}) })
+	standby := f.awaitChild(f.supervisor.Pid, func(pid int) bool {
+		// Any child of an heir has those arguments until it executes, but only a standby has its own group.
+		group, _ := syscall.Getpgid(pid)
+		return group == pid && slices.Equal(argsOf(pid)[1:], []string{"standby"})
+	})
 	f.t.Cleanup(func() { _ = standby.Kill() }) // it is in a process group of its own
 	return standby
 }
 
+func argsOf(pid int) []string {
+	args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	return strings.Split(strings.TrimSuffix(string(args), "\x00"), "\x00")
+}
+
 // awaitChild returns a handle, which unlike an id can never come to mean another process.
-func (f *function) awaitChild(parent int, wanted func(args []string) bool) (child *os.Process) {
+func (f *function) awaitChild(parent int, wanted func(pid int) bool) (child *os.Process) {
 	f.t.Helper()
 	await(f.t, fmt.Sprint("a child of process ", parent), func() bool {
 		lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", parent))
 		for _, list := range lists {
 			pids, _ := os.ReadFile(list) // the thread may have ended
 			for word := range strings.FieldsSeq(string(pids)) {
-				args, _ := os.ReadFile("/proc/" + word + "/cmdline")
-				if wanted(strings.Split(strings.TrimSuffix(string(args), "\x00"), "\x00")) {
-					pid, _ := strconv.Atoi(word)
+				if pid, _ := strconv.Atoi(word); wanted(pid) {
 					child, _ = os.FindProcess(pid)
 					return true
 				}

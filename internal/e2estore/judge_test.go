@@ -12,6 +12,9 @@ import (
 // clockSlack allows for the recorder's clock, which is derived from the processor's counter.
 const clockSlack = 2 * time.Millisecond
 
+// mostConnections is the limit for a load that meets a fault.
+const mostConnections = 4
+
 func seeded(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, 0)) }
 
 // checkReplay requires that a REF replays to what its caller got.
@@ -87,10 +90,13 @@ func (s *site) checkAccounted(calls []call, reasons ...string) (stretches [][]ca
 			s.Errorf("want a reason among %q, got %+v", reasons, g)
 		}
 	}
+	// A call ends for its server only when the thread that wrote the answer runs again.
+	underWay := make([]int, len(gaps))
 	recorded, gapsBefore := 0, -1
 	for _, c := range calls {
 		r, isListed := listed[c.id]
 		delete(listed, c.id)
+		next := slices.IndexFunc(gaps, func(g gap) bool { return g.From.After(c.ended) && g.From.Sub(c.ended) < time.Second })
 		switch {
 		case r.describes(c):
 			if n := countBegun(gaps, r.Started); n != gapsBefore {
@@ -100,7 +106,10 @@ func (s *site) checkAccounted(calls []call, reasons ...string) (stretches [][]ca
 			recorded++
 		case isListed && r.Recorded:
 			s.Errorf("%s got status %d, but is listed as recorded with %+v", c.id, c.status, r)
-		case !slices.ContainsFunc(gaps, func(g gap) bool { return g.touches(c) }):
+		case slices.ContainsFunc(gaps, func(g gap) bool { return g.touches(c) }):
+		case !isListed && next >= 0 && underWay[next] < mostConnections:
+			underWay[next]++
+		default:
 			s.Fatalf("%s, from %v to %v, is neither recorded nor in a gap\nits row: %+v\nthe gaps: %+v", c.id, c.sent, c.ended, r, gaps)
 		}
 	}

@@ -44,7 +44,10 @@ func TestEveryCallReplaysAfterKills(t *testing.T) {
 func survive(s *site, f *function, l *load, kills int) [][]call {
 	random := seeded(1)
 	for range kills {
-		// Half of the moments fall in the first 125 ms, when an heir takes over and asks for a keyframe.
+		// Some supervisors get to record. Most others die as they take over and ask for a keyframe.
+		if random.IntN(3) == 0 {
+			s.awaitRecording(l)
+		}
 		f.killSupervisor(time.Duration(math.Pow(random.Float64(), 3) * float64(time.Second)))
 	}
 	s.awaitRecording(l)

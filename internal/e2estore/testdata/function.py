@@ -124,7 +124,6 @@ class Function(BaseHTTPRequestHandler):
     def route_outwait(self):
         say("waiting for the caller to leave")
         self.rfile.read(1)
-        say("the caller has left")
         self.close_connection = True
 
     def route_drop(self):

@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -38,7 +39,7 @@ type archive struct {
 	outage    error // the cause of the last
 	reported  bool  // to the user, and no commit has been made since
 	retryDue  time.Duration
-	resumedAt time.Duration           // what began before this may be lost, if there was an outage
+	resumedAt time.Duration
 	unlisted  []*recording.Invocation // that ended during the outage
 
 	hasEvents   bool // since the last commit
@@ -117,6 +118,7 @@ func (s *Supervisor) resume() {
 		a.resumedAt = s.clock.now()
 	}
 	for _, call := range a.unlisted {
+		call.Missing = cmp.Or(call.Missing, a.outage.Error())
 		s.list(call)
 	}
 	a.unlisted, a.paidUntil = nil, 0
@@ -142,6 +144,7 @@ func (s *Supervisor) commitIfDue() {
 	if a.check(s.files.failure()); !due {
 		return
 	}
+	s.tracker.Flush()
 	for _, h := range s.histories {
 		h.flush()
 	}

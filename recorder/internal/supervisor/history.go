@@ -118,6 +118,7 @@ func (h *history) writeGap(thread uint32, at time.Duration, reason string) {
 
 // follow takes up the events again, at a keyframe or at a new program.
 func (h *history) follow(thread uint32, at time.Duration) {
+	h.lostBefore = min(h.lostBefore, at) // the ring may be read late
 	if h.inGap && h.isWritable() {
 		h.inGap = false
 		h.calls.Resumed(h.point(thread, at))

@@ -25,8 +25,6 @@ func (s *Supervisor) list(call *recording.Invocation) {
 	}
 	switch {
 	case call.Missing != "":
-	case started < a.resumedAt:
-		call.Missing = a.outage.Error()
 	case h != nil && started < h.lostBefore:
 		call.Missing = h.lostReason
 	case h != nil && h.isRecovering() && len(h.keyframe.held) < maxHeld:

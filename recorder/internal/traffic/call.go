@@ -95,7 +95,7 @@ func (c *call) abandon(at Point) {
 func (c *call) finish(at Point, outcome recording.Outcome, detail string) {
 	p := c.process
 	c.finished, c.ended, c.Duration = true, at.Time, max(at.Time-c.began, 0)
-	c.Outcome, c.Detail = outcome, detail
+	c.Outcome, c.Detail, c.changed = outcome, detail, true
 	c.LastEvent = max(c.LastEvent, at.Event, c.Request.Last, c.Response.Last)
 	i := slices.Index(p.running, c)
 	p.running = slices.Delete(p.running, i, i+1)

@@ -134,3 +134,19 @@ func TestALongLogKeepsBothEnds(t *testing.T) {
 		}
 	}
 }
+
+func TestFlushEmitsHeldCalls(t *testing.T) {
+	g := newGuest(t)
+	g.on(2).accept(5, get("/a"))
+	g.write(5, ok)
+	g.on(3).accept(6, get("/b"))
+	g.write(6, ok)
+	g.on(4).accept(7, get("/running"))
+	if g.tracker.Flush(); len(*g.emitted) != 2 {
+		t.Fatalf("want the two that have ended: %+v", *g.emitted)
+	}
+	g.on(3).print("access\n")
+	if g.expect("GET /a 200 ok", "GET /b 200 ok [access]"); len(*g.emitted) != 3 {
+		t.Errorf("only the one that changed should come again: %+v", *g.emitted)
+	}
+}

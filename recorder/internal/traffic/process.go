@@ -116,7 +116,7 @@ func (p *Process) Ended(at Point, ending recording.Ending, result int64) {
 		// A server that unwinds closes its connections on the way out, and takes no more calls.
 		for _, c := range p.tracker.held {
 			if c.process == p && c.cutShort && at.Time-c.ended <= holdFor && p.lastBegan <= c.ended {
-				c.Outcome, c.Detail, c.LastEvent = outcome, detail, at.Event
+				c.Outcome, c.Detail, c.LastEvent, c.changed = outcome, detail, at.Event, true
 			}
 		}
 	}

@@ -80,10 +80,18 @@ func (t *Tracker) Tick(now time.Duration) {
 		for _, c := range p.running {
 			if c.heedSighting(now); c.changed && now >= c.due {
 				c.showProgress(now)
-				t.emit(c)
-				c.changed, c.due = false, now+min(c.Duration/2, maxListInterval)
+				t.emitIfChanged(c)
+				c.due = now + min(c.Duration/2, maxListInterval)
 			}
 		}
+	}
+}
+
+// Flush emits the calls that have ended and are still held, so that none is lost with the supervisor
+// while its events are stored. One that a late moment changes is emitted again.
+func (t *Tracker) Flush() {
+	for _, c := range t.held {
+		t.emitIfChanged(c)
 	}
 }
 
@@ -123,9 +131,9 @@ func (t *Tracker) release(pick func(*call) bool) {
 	t.held = kept
 }
 
-// retire emits a call for the last time.
+// retire forgets a call, once it is emitted as it stands.
 func (t *Tracker) retire(c *call) {
-	t.emit(c)
+	t.emitIfChanged(c)
 	t.timelineBytes -= c.bytes
 	*c = call{generation: c.generation + 1}
 	if len(t.free) < maxHeld {
@@ -143,8 +151,11 @@ func (t *Tracker) newCall() *call {
 	return c
 }
 
-func (t *Tracker) emit(c *call) {
-	t.timeline = t.timeline[:0]
+func (t *Tracker) emitIfChanged(c *call) {
+	if !c.changed {
+		return
+	}
+	c.changed, t.timeline = false, t.timeline[:0]
 	for _, m := range c.moments {
 		shown := m.Moment
 		shown.At, shown.Guessed = max(m.began-c.began, 0), m.owner.guessed

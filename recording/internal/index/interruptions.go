@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/reprise-faas/reprise/recording"
+	"github.com/reprise-faas/reprise/recording/internal/chain"
 )
 
 // A writer that cannot store anything lets go of its recording, just as one that is killed.
@@ -112,14 +113,21 @@ func (r *recordingView) inferEnd(i *interruption) (int64, error) {
 	return 0, cmp.Or(err, lastErr)
 }
 
-// deaths last from a recording's last commit until its function is recorded again.
+// deaths last from a recording's last stored event, which may be well before its last link, until its
+// function is recorded again.
 func (v *View) deaths() (list []recording.Interruption, err error) {
 	open, err := all[recordingRow](v.db, selectRecordings+`WHERE NOT closed`)
 	for _, r := range open {
 		if !v.index.died(r) {
 			continue
 		}
-		i := recording.Interruption{Function: r.function, Recording: r.id, From: timeOf(r.updated), Reason: death}
+		i := recording.Interruption{Function: r.function, Recording: r.id, From: timeOf(r.started), Reason: "the recorder died"}
+		last, err := one[part](v.db, selectParts+`AND kind = ? AND keyframe = 0 ORDER BY number DESC`, r.n, chain.Segment)
+		if err != nil {
+			return nil, err
+		} else if last != nil {
+			i.From = timeOf(r.started + last.ends)
+		}
 		next, err := one[recordingRow](v.db, selectRecordings+`WHERE function = ? AND started > ? ORDER BY started`, r.function, r.updated)
 		if err != nil {
 			return nil, err
