@@ -5,7 +5,8 @@
 // network but loopback. A test whose outcome differs must be listed in docs/compatibility.md.
 //
 // TestServers records HTTP servers under load, and replays each from its start and from a keyframe.
-// With -short it sends fewer requests. The servers under testdata all print the same lines:
+// TestServersInTheStore requires that each of their calls is listed, and replays some by their ids.
+// With -short they send fewer requests. The servers under testdata all print the same lines:
 //
 //	listening on ADDRESS
 //	PID served COUNT digest DIGEST      after every hundredth response of that process

@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,6 +23,7 @@ type load struct {
 	tally
 	start, end time.Time
 	underWay   time.Time // when a fifth had been sent
+	responses  []string  // their bodies, by the number that is each request's X-Call-Id
 }
 
 // A tally sums up responses, as the package comment describes.
@@ -35,6 +37,7 @@ func sendLoad(address string) (load, error) {
 	if testing.Short() {
 		l.count = 2_000
 	}
+	l.responses = make([]string, 1+l.count)
 	var (
 		sent    atomic.Int64
 		digest  atomic.Uint32
@@ -50,11 +53,12 @@ func sendLoad(address string) (load, error) {
 				if n == l.count/5 {
 					l.underWay = time.Now()
 				}
-				body, err := post(client, address, fmt.Sprintf(`{"order":%d}`, n))
+				body, err := post(client, address, n)
 				if err != nil {
 					errs[i] = fmt.Errorf("request %d: %w", n, err)
 					return
 				}
+				l.responses[n] = string(body)
 				digest.Add(crc32.ChecksumIEEE(body))
 			}
 		})
@@ -65,8 +69,15 @@ func sendLoad(address string) (load, error) {
 }
 
 // post returns the body of the response, which must quote the request's.
-func post(client *http.Client, address, request string) ([]byte, error) {
-	response, err := client.Post("http://"+address, "application/json", strings.NewReader(request))
+func post(client *http.Client, address string, n int) ([]byte, error) {
+	request := fmt.Sprintf(`{"order":%d}`, n)
+	r, err := http.NewRequest(http.MethodPost, "http://"+address, strings.NewReader(request))
+	if err != nil {
+		return nil, err
+	}
+	r.Header.Set("Content-Type", "application/json")
+	r.Header.Set("X-Call-Id", strconv.Itoa(n))
+	response, err := client.Do(r)
 	if err != nil {
 		return nil, err
 	}

@@ -79,16 +79,20 @@ func dynamicMusl(t *testing.T) []string {
 	return []string{program}
 }
 
+func (s server) command(t *testing.T) e2etest.Command {
+	return e2etest.Command{
+		Args:    s.args(t),
+		Dir:     fixture(t, "."),
+		Env:     []string{"PYTHONDONTWRITEBYTECODE=1", "NODE_PATH=" + debianNodeModules},
+		Timeout: patience,
+	}
+}
+
 func TestServers(t *testing.T) {
 	needLong(t)
 	for _, s := range servers {
 		t.Run(s.name, func(t *testing.T) {
-			c := e2etest.Command{
-				Args:    s.args(t),
-				Dir:     fixture(t, "."),
-				Env:     []string{"PYTHONDONTWRITEBYTECODE=1", "NODE_PATH=" + debianNodeModules},
-				Timeout: patience,
-			}
+			c := s.command(t)
 
 			// A native run on one CPU, as a guest has, tells how long the recorded one will take.
 			pinned := c

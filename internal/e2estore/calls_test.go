@@ -32,6 +32,18 @@ func TestEveryCallIsRecorded(t *testing.T) {
 	})
 }
 
+func TestMixedWorkIsRecorded(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	f := s.record(fixture, "--keyframe-spacing=50ms")
+	l := startLoad(s, 4, 0, f.mixedWork(s))
+	l.await(scaled(200, 3_000))
+	calls := l.stop()
+	f.stopClean()
+	s.checkAllRecorded(calls)
+	s.checkReplays(calls, scaled(8, 80))
+}
+
 // pipeline sends several requests in one packet, and only then reads.
 func (c *caller) pipeline(t testing.TB, targets ...string) (calls []call) {
 	conn, err := net.Dial("tcp", c.address)

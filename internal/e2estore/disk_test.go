@@ -83,6 +83,12 @@ func checkDiskFull(s *site, echo program, when span) {
 	}
 	await(s, "record to tell of the full disk", func() bool { return strings.Contains(f.reaper.Stderr(), "no space left") })
 	l.await(100)
+	if !when.fromStart {
+		await(s, "the gap to be listed while the disk is full", func() bool {
+			gaps := s.gaps()
+			return len(gaps) > 0 && strings.Contains(gaps[0].Reason, "no space left")
+		})
+	}
 	if !when.toEnd {
 		free()
 		s.awaitRecording(l)

@@ -88,7 +88,7 @@ func (f *function) stop() e2etest.Result {
 // stopClean also requires that all went well.
 func (f *function) stopClean() {
 	f.t.Helper()
-	if r := f.stop(); r.Status != 0 || strings.Contains(r.Stderr, "gap") {
+	if r := f.stop(); r.Status != 0 || strings.Contains(r.Stderr, "reprise: the recording") {
 		f.t.Fatalf("record: %v", r)
 	}
 }

@@ -4,6 +4,7 @@ package e2estore
 
 import (
 	"math"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -40,8 +41,27 @@ func TestEveryCallReplaysAfterKills(t *testing.T) {
 	})
 }
 
+// What a call needs may have been stored by another supervisor, or have come about in a gap.
+func TestSupervisorKilledUnderMixedWork(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	f := s.record(fixture, "--keyframe-spacing=100ms")
+	l := startLoad(s, 3, 30*time.Millisecond, f.mixedWork(s))
+	for _, stretch := range survive(s, f, l, scaled(6, 50), "forked during a gap") {
+		s.checkReplays(stretch, scaled(3, 8))
+	}
+}
+
+// mixedWork returns a function that calls the fixture's routes in turn.
+func (f *function) mixedWork(s *site) func() call {
+	python := fixture(s)[0]
+	targets := []string{"/spool", "/child", "/chunks", "/read?path=" + python, "/load", "/spool", "/unframed", "/status?code=500"}
+	var turn atomic.Int64
+	return func() call { return f.post(targets[int(turn.Add(1))%len(targets)], noise(5000)) }
+}
+
 // survive kills one supervisor after another, and returns the calls that are recorded all the same.
-func survive(s *site, f *function, l *load, kills int) [][]call {
+func survive(s *site, f *function, l *load, kills int, otherReasons ...string) [][]call {
 	random := seeded(1)
 	for range kills {
 		// Some supervisors get to record. Most others die as they take over and ask for a keyframe.
@@ -53,7 +73,7 @@ func survive(s *site, f *function, l *load, kills int) [][]call {
 	s.awaitRecording(l)
 	calls := l.stop()
 	f.stop()
-	stretches := s.checkAccounted(calls, supervisorDied)
+	stretches := s.checkAccounted(calls, append(otherReasons, supervisorDied)...)
 	for _, g := range s.gaps() {
 		if g.Until.IsZero() {
 			s.Errorf("a gap has no end: %+v", g)

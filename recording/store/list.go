@@ -56,7 +56,7 @@ func (f *Filter) query() index.Query {
 func (s *Store) newIndex() *index.Index {
 	return index.New(index.Options{
 		Dir: filepath.Join(s.config.local("index"), s.config.Namespace), Chains: s.chains, Forget: s.purgeCache,
-		Silence: 2*heartbeat + time.Minute,
+		Silence: 2*heartbeat + time.Minute, Stall: s.stallOf,
 		Writing: func(id uuid.UUID) (alive, known bool) {
 			writer := s.writerOf(id)
 			return writer == writerAlive, writer != writerElsewhere

@@ -108,8 +108,8 @@ func (p *spool) reserve(size int64) error {
 }
 
 func (p *spool) full() error {
-	return fmt.Errorf("the spool is full, at %d MiB: the store is down or too slow; `reprise gc` says which, and REPRISE_SPOOL_LIMIT sets the size",
-		p.store.config.SpoolLimit>>20)
+	return fmt.Errorf("%w, at %d MiB: the store is down or too slow; `reprise gc` says which, and REPRISE_SPOOL_LIMIT sets the size",
+		errSpoolFull, p.store.config.SpoolLimit>>20)
 }
 
 // watchSize learns what other processes have added and uploaded, in at most a hundredth of the time.

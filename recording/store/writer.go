@@ -85,7 +85,7 @@ func (s *Store) Append(subject Subject) (_ *Writer, err error) {
 		return nil, fmt.Errorf("cannot lock the recording: %w", err)
 	}
 	defer func() {
-		if err != nil {
+		if s.noteStall(subject.ID, err); err != nil {
 			lock.Release()
 		}
 	}()
@@ -242,6 +242,7 @@ func (w *Writer) release() error {
 	defer w.publishing.Unlock()
 	err := w.failure()
 	w.fail(errReleased)
+	w.store.noteStall(w.id, err)
 	if w.tip.Closed && w.store.spool == nil {
 		w.store.forgetTips(w.id) // the chain itself is at hand
 	} else {

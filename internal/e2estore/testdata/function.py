@@ -1,13 +1,16 @@
 """A function with a route for each way in which a call can go. No two answers are the same."""
 
 import ctypes
+import importlib
 import json
 import mmap
 import os
 import random
 import resource
 import signal
+import subprocess
 import sys
+import tempfile
 import threading
 import time
 import zlib
@@ -18,6 +21,8 @@ from urllib.parse import parse_qsl, urlsplit
 released = threading.Event()
 meeting = threading.Barrier(3)
 remembered = []  # so that later keyframes hold it
+spool, spool_lock = tempfile.TemporaryFile(buffering=0), threading.Lock()
+libraries = ["_asyncio", "_bz2", "_decimal", "_lzma", "_multiprocessing", "_sqlite3", "_uuid"]
 
 
 def say(line, fd=1):
@@ -76,7 +81,7 @@ class Function(BaseHTTPRequestHandler):
     def route_meet(self):
         self.answer(meeting.wait())
 
-    def route_log(self):
+    def route_log(self, **_):
         say("out: " + self.body)
         say("err: " + self.body, fd=2)
         self.answer()
@@ -101,6 +106,24 @@ class Function(BaseHTTPRequestHandler):
             mapped = mmap.mmap(file.fileno(), 0, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
         remembered.append(mapped)
         self.answer(zlib.crc32(mapped))
+
+    def route_spool(self):
+        """Reads back what an earlier call wrote to a file, and adds to it."""
+        with spool_lock:
+            if spool.tell() > 1 << 20:
+                spool.truncate(0)
+            spool.seek(0)
+            digest = zlib.crc32(spool.read())
+            spool.write(os.urandom(16) * 10_000)
+        self.answer(digest)
+
+    def route_child(self):
+        self.answer(subprocess.check_output(["od", "-N8", "-x", "/dev/urandom"], text=True))
+
+    def route_load(self):
+        """Maps a library that is new to the recording, as long as there is one."""
+        name = libraries.pop() if libraries else "json"
+        self.answer(len(dir(importlib.import_module(name))))
 
     def route_tell(self, log, reply):
         """Says its arguments backwards, which makes them no part of any input."""

@@ -146,7 +146,7 @@ func TestFlushEmitsHeldCalls(t *testing.T) {
 		t.Fatalf("want the two that have ended: %+v", *g.emitted)
 	}
 	g.on(3).print("access\n")
-	if g.expect("GET /a 200 ok", "GET /b 200 ok [access]"); len(*g.emitted) != 3 {
+	if g.expect("GET /a 200 ok", "GET /b 200 ok [access?]"); len(*g.emitted) != 3 {
 		t.Errorf("only the one that changed should come again: %+v", *g.emitted)
 	}
 }

@@ -31,6 +31,8 @@ type Options struct {
 	Chains *chain.Reader
 	// Writing says whether a recording's writer is alive, if this machine knows.
 	Writing func(uuid.UUID) (alive, known bool)
+	// Stall says why one that is not alive has stopped, if this machine knows.
+	Stall func(uuid.UUID) string
 	// Silence is how long any other writer may add no link, before it is taken for dead.
 	Silence time.Duration
 	// Forget destroys what else this machine keeps of a recording, of which something was deleted.

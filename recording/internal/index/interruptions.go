@@ -121,7 +121,8 @@ func (v *View) deaths() (list []recording.Interruption, err error) {
 		if !v.index.died(r) {
 			continue
 		}
-		i := recording.Interruption{Function: r.function, Recording: r.id, From: timeOf(r.started), Reason: "the recorder died"}
+		reason := cmp.Or(v.index.options.Stall(r.id), death)
+		i := recording.Interruption{Function: r.function, Recording: r.id, From: timeOf(r.started), Reason: reason}
 		last, err := one[part](v.db, selectParts+`AND kind = ? AND keyframe = 0 ORDER BY number DESC`, r.n, chain.Segment)
 		if err != nil {
 			return nil, err
