@@ -5,6 +5,7 @@ package e2estore
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -40,9 +41,11 @@ func TestNodeRecordsAndCannotRead(t *testing.T) {
 		calls := l.stop()
 		f.stop()
 
-		for _, args := range [][]string{{"ls"}, {"show", calls[0].id}, {"replay", calls[0].id}} {
-			node.refuses(args, "decrypt")
+		if r := node.try("ls"); r.Stdout != "" || !strings.Contains(r.Stderr, "no decryption key") {
+			s.Errorf("ls on the node: %v", r)
 		}
+		node.refuses([]string{"show", calls[0].id}, "no decryption key")
+		node.refuses([]string{"replay", calls[0].id}, "no decryption key")
 		node.verify()
 		s.elsewhere().with("REPRISE_KEYS=" + s.save(s.run("keys", "public"))).verify()
 		for _, stretch := range s.checkAccounted(calls, supervisorDied) {

@@ -76,7 +76,7 @@ func TestFailuresOutliveSuccessesWhenSpaceIsShort(t *testing.T) {
 		calls = append(calls, f.post(target, noise(2<<20)))
 		f.stopClean()
 	}
-	s.run("gc", fmt.Sprint("--max-size=", sizeOf(s.stored)-1<<20))
+	s.run("gc", fmt.Sprintf("--max-size=%dKiB", sizeOf(s.stored)>>10-1024))
 	kept := s.recordedOf(calls)
 	if len(kept) != 2 || kept[0].id != calls[0].id || kept[1].id != calls[2].id {
 		t.Errorf("only the older success should have gone: %+v", s.ls())

@@ -207,8 +207,8 @@ func TestInterruptions(t *testing.T) {
 		t.Errorf("got %+v, %v", gaps, err)
 	}
 	server.writer.Drop()
-	gaps, err = s.Interruptions(t.Context(), Filter{Since: at(6)})
-	if err != nil || len(gaps) != 2 || !strings.Contains(gaps[0].Reason, "died") || gaps[1].Until != gaps[0].From {
+	gaps, err = s.Interruptions(t.Context(), Filter{Since: at(5)})
+	if err != nil || len(gaps) != 3 || !strings.Contains(gaps[0].Reason, "died") || gaps[1].Until != gaps[0].From {
 		t.Errorf("after its death: got %+v, %v", gaps, err)
 	}
 }

@@ -107,28 +107,41 @@ func (r *recordingView) inferEnd(i *interruption) (int64, error) {
 	switch {
 	case last != nil && last.last:
 		return r.started + last.ends, err
-	case r.closed || r.view.index.died(r.recordingRow):
+	case r.closed:
 		return r.updated, err
+	case r.view.index.died(r.recordingRow):
+		return r.view.storedUntil(r.recordingRow)
 	}
 	return 0, cmp.Or(err, lastErr)
 }
 
-// deaths last from a recording's last stored event, which may be well before its last link, until its
-// function is recorded again.
+// storedUntil returns the time of a recording's last event, which may be well before its last link's.
+func (v *View) storedUntil(r *recordingRow) (int64, error) {
+	until := r.started
+	last, err := one[part](v.db, selectParts+`AND kind = ? AND keyframe = 0 ORDER BY number DESC`, r.n, chain.Segment)
+	if last != nil {
+		until += last.ends
+	}
+	gap, gapErr := one[interruption](v.db, selectInterruptions+`WHERE recording = ? ORDER BY began DESC`, r.n)
+	if gap != nil {
+		until = max(until, gap.began)
+	}
+	return until, cmp.Or(err, gapErr)
+}
+
+// deaths last from a recording's last event until its function is recorded again.
 func (v *View) deaths() (list []recording.Interruption, err error) {
 	open, err := all[recordingRow](v.db, selectRecordings+`WHERE NOT closed`)
 	for _, r := range open {
 		if !v.index.died(r) {
 			continue
 		}
-		reason := cmp.Or(v.index.options.Stall(r.id), death)
-		i := recording.Interruption{Function: r.function, Recording: r.id, From: timeOf(r.started), Reason: reason}
-		last, err := one[part](v.db, selectParts+`AND kind = ? AND keyframe = 0 ORDER BY number DESC`, r.n, chain.Segment)
+		from, err := v.storedUntil(r)
 		if err != nil {
 			return nil, err
-		} else if last != nil {
-			i.From = timeOf(r.started + last.ends)
 		}
+		reason := cmp.Or(v.index.options.Stall(r.id), death)
+		i := recording.Interruption{Function: r.function, Recording: r.id, From: timeOf(from), Reason: reason}
 		next, err := one[recordingRow](v.db, selectRecordings+`WHERE function = ? AND started > ? ORDER BY started`, r.function, r.updated)
 		if err != nil {
 			return nil, err
