@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -30,14 +29,6 @@ func family(pid int) []int {
 		members = append(members, children[members[i]]...)
 	}
 	return members
-}
-
-// lastingFamily is family without the forks that copy a keyframe, which send no signal when they end.
-func lastingFamily(pid int) []int {
-	return slices.DeleteFunc(family(pid), func(member int) bool {
-		const exitSignal = 38
-		return sumOfStat(member, exitSignal) != int64(unix.SIGCHLD)
-	})
 }
 
 // sumOfStat adds up fields of /proc/PID/stat, numbered as in proc(5). It is 0 if the process is gone.
@@ -73,14 +64,15 @@ func killFamily(p *os.Process) error {
 
 // cpuTime returns what the processes have used so far, in all their threads. It reads the
 // scheduler's clocks, which count nanoseconds where /proc counts ticks. Only ticks are to be had
-// for the children that they have reaped, such as the forks that copy keyframes.
+// for the children that they have reaped, such as the forks that copy keyframes. The first
+// process must still be there; any other that is gone has been counted by its parent.
 func cpuTime(pids []int) (time.Duration, error) {
 	var total time.Duration
-	for _, pid := range pids {
+	for i, pid := range pids {
 		const schedulerClock = 2
 		clock := int32(^pid<<3 | schedulerClock) // as clock_getcpuclockid(3) makes it
 		var used unix.Timespec
-		if err := unix.ClockGettime(clock, &used); err != nil {
+		if err := unix.ClockGettime(clock, &used); err != nil && i == 0 {
 			return 0, fmt.Errorf("CPU time of process %d: %w", pid, err)
 		}
 		const tick, childrenUser, childrenSystem = 10 * time.Millisecond, 16, 17

@@ -115,7 +115,7 @@ func (t trial) warmUp(p *process, a arm) (*contestant, error) {
 			return nil, err
 		}
 	}
-	return &contestant{process: p, driver: d, pids: lastingFamily(p.cmd.Process.Pid)}, nil
+	return &contestant{process: p, driver: d, pids: family(p.cmd.Process.Pid)}, nil
 }
 
 func (c *contestant) markCPU() error {
