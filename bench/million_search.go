@@ -60,6 +60,9 @@ func (m *million) search(ctx context.Context, when string, between func() error)
 		return err
 	}
 	all := searches(oldest, newest)
+	if m.load.logs {
+		all = append(all, search{"ls --grep, one line of this function's", []string{"--grep", oldest.Path}, true})
+	}
 	runs := make([][]cost, len(all))
 	for range searchRuns {
 		for i, s := range all {

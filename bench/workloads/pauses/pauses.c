@@ -15,9 +15,11 @@ enum {
     MOST_PAUSES = 1 << 20,
 };
 
-static struct {
+struct pause {
     long long end, length;
-} pauses[MOST_PAUSES];
+};
+
+static struct pause pauses[MOST_PAUSES];
 
 static long long now(void) {
     struct timespec time;
