@@ -67,7 +67,7 @@ func startStandby(tree *supervisor.Tree, j *job) *exec.Cmd {
 	cmd := exec.Command("/proc/self/exe", standbyRole)
 	cmd.Args[0] = os.Args[0]
 	cmd.ExtraFiles = []*os.File{tree.Image, tree.Memory, tree.Listener, orders}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of signals to the job
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}            // out of reach of signals to the job
 	if _, err := cmd.StdinPipe(); err != nil || cmd.Start() != nil { // cmd keeps the pipe open
 		return nil
 	}

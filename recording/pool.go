@@ -2,6 +2,7 @@ package recording
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -57,9 +58,10 @@ func (p *pool) add(data []byte) (offset uint64, err error) {
 		w.nextPack++
 	}
 	if w.knownPieces >= maxKnownPieces {
-		p.forgetAll()
+		slices.MaxFunc(slices.Collect(maps.Keys(w.pools)), func(a, b *pool) int { return len(a.known) - len(b.known) }).forgetAll()
 	}
 	if p.known == nil {
+		w.pools[p] = true
 		p.known, p.packSizes = map[xxh3.Uint128]piece{}, map[uint64]int{}
 	}
 	offset = p.open<<parts.PackBits | uint64(len(p.pack))
@@ -98,4 +100,5 @@ func (p *pool) forgetBefore(generation uint32) {
 func (p *pool) forgetAll() {
 	p.writer.knownPieces -= len(p.known)
 	p.known, p.packSizes = nil, nil
+	delete(p.writer.pools, p)
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/reprise-faas/reprise/internal/parts"
 )
@@ -21,15 +22,16 @@ type Writer struct {
 	progress parts.Progress
 
 	nextPack    uint64
-	seed        uint64 // secret, so that a guest cannot prepare two pages with one hash
-	knownPieces int    // in all pools
-	spare       []byte // for the next pack or segment
+	seed        uint64         // secret, so that a guest cannot prepare two pages with one hash
+	pools       map[*pool]bool // that know any piece
+	knownPieces int            // in all of them
+	spare       []byte         // for the next pack or segment
 }
 
 // NewWriter returns a Writer that goes on from what a sink holds. It is for Reprise's own stores.
 func NewWriter(sink parts.Sink) *Writer {
 	progress := sink.Progress()
-	return &Writer{sink: sink, progress: progress, nextPack: progress.NextPack, seed: rand.Uint64()}
+	return &Writer{sink: sink, progress: progress, nextPack: progress.NextPack, seed: rand.Uint64(), pools: map[*pool]bool{}}
 }
 
 func (w *Writer) takeBuffer() []byte {
@@ -51,6 +53,14 @@ func (w *Writer) HasFile(name string) bool { return w.sink.HasFile(name) }
 func (w *Writer) OpenLogs() []uint32 {
 	ids := slices.Sorted(maps.Keys(w.progress.Logs))
 	return slices.DeleteFunc(ids, func(id uint32) bool { return w.progress.Logs[id].Ended })
+}
+
+// StoredUntil returns the time of the latest event that an earlier Writer stored.
+func (w *Writer) StoredUntil() (latest time.Duration) {
+	for _, log := range w.progress.Logs {
+		latest = max(latest, log.Time)
+	}
+	return latest
 }
 
 // Commit makes what the logs have flushed part of the recording.

@@ -172,3 +172,23 @@ func smallDisk(t *testing.T) string {
 	holder.Line()
 	return fmt.Sprintf("/proc/%d/root%s", holder.Pid(), dir)
 }
+
+func TestSlowKeysDoNotHoldUpTheGuest(t *testing.T) {
+	t.Parallel()
+	home := e2etest.Dir(t)
+	in := e2etest.Command{Env: []string{"REPRISE_HOME=" + home}}
+	keys, gate := filepath.Join(home, "keys"), filepath.Join(home, "gate")
+	must(t, os.WriteFile(keys, []byte(in.Reprise(t, "keys", "new").Run(t).Stdout), 0o600))
+	must(t, unix.Mkfifo(gate, 0o600))
+	slowly := fmt.Sprintf("cat %s %s", gate, keys)
+
+	p := runPuppet(t, in.Reprise(t, append([]string{"record", "--keys-command", slowly}, puppetCommand(t).Args...)...))
+	p.order("flood")
+	// This succeeds only while the first attempt still waits.
+	opened, err := os.OpenFile(gate, os.O_WRONLY|unix.O_NONBLOCK, 0)
+	must(t, err)
+	must(t, opened.Close())
+	if recorded := p.finish(); !strings.Contains(recorded.Stderr, "fell behind") || strings.Contains(recorded.Stderr, "could not be written") {
+		t.Errorf("want one gap, and a recording: %v", recorded)
+	}
+}

@@ -93,6 +93,18 @@ func TestKeyframeIsCopiedWhileTheGuestRuns(t *testing.T) {
 	checkFromEachKeyframe(t, p.dir, p.finish())
 }
 
+func TestCopierStaysOutOfANewPIDNamespace(t *testing.T) {
+	t.Parallel()
+	e2etest.NeedRoot(t)
+	p := startPuppet(t, e2etest.Dir(t), "--keyframe-every", "50ms")
+	p.order("unshare")
+	// The first may have been under way.
+	p.awaitKeyframe()
+	p.awaitKeyframe()
+	p.order("spawn")
+	checkFromEachKeyframe(t, p.dir, p.finish())
+}
+
 // A selfReport is what a puppet can tell about itself.
 type selfReport struct{ childSignals, children, threads, peakKiB int }
 

@@ -175,7 +175,9 @@ func (u *uploader) warmUp(o object) {
 		attempt++
 		id := fmt.Sprint("warm-", attempt)
 		u.call(id, "/read", o, o.data)
-		await(u.t, "the call's end", func() bool { return strings.Contains(u.reprise("show", "--json", "--no-replay", id).Stdout, `"outcome":"ok"`) })
+		await(u.t, "the call's end", func() bool {
+			return strings.Contains(u.reprise("show", "--json", "--no-replay", id).Stdout, `"outcome":"ok"`)
+		})
 		return u.uses(id, recording.MomentObjectRead)[0].Copied == ""
 	})
 }

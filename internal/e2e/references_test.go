@@ -50,6 +50,7 @@ func TestBulkInputIsNotCopiedAgain(t *testing.T) {
 		"overwritten_and_cut":           referencedSize / 8,
 		"changed_by_another_process":    referencedSize / 25,
 		"changed_through_a_mapping":     referencedSize / 50,
+		"record_replaced":               referencedSize / 50,
 		"repeated_input":                3 << 20, // of 16 MiB
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -90,6 +90,16 @@ static void unrecordable_call(void) {
     CHECK(copy == history);
 }
 
+// The first child is the namespace's init, and without that there can be no other.
+static void leave_namespace(void) { CHECK(!unshare(CLONE_NEWPID)); }
+
+static void spawn(void) {
+    pid_t child = fork();
+    if (!child)
+        _exit(0);
+    CHECK(reap(child) == 0);
+}
+
 static void add_thread(void) { start(tick, NULL); }
 
 static const struct {
@@ -101,7 +111,9 @@ static const struct {
     {"flood", flood},
     {"grow", grow},
     {"report", report},
+    {"spawn", spawn},
     {"thread", add_thread},
+    {"unshare", leave_namespace},
     {"unknown-ioctl", unknown_ioctl},
     {"unrecordable-call", unrecordable_call},
 };

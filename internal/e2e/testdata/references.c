@@ -105,6 +105,23 @@ SCENARIO(changed_through_a_mapping) {
     read_back("spool");
 }
 
+// Any two records of this kind have the same CRC, and so have blocks that differ only in them.
+static void seal_record(unsigned char record[64]) {
+    uint32_t crc = ~0u;
+    for (int bit = 0; bit < 60 * 8; bit++)
+        crc = crc >> 1 ^ ((crc ^ record[bit / 8] >> bit % 8) & 1 ? 0x82f63b78 : 0);
+    memcpy(record + 60, &(uint32_t){~crc}, sizeof crc);
+}
+
+SCENARIO(record_replaced) {
+    int fd = create();
+    seal_record(data);
+    seal_record(data + PAGE);
+    CHECK(write(fd, data, SIZE) == SIZE);
+    CHECK(pwrite(open("spool", O_WRONLY), data + PAGE, 64, 0) == 64);
+    read_back("spool");
+}
+
 // The second argument names a file that has not been written lately.
 SCENARIO(unchanged) {
     for (int i = 0; i < 5; i++)

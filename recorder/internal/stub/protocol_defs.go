@@ -109,6 +109,7 @@ const (
 	RecordClosed      = C.RECORD_CLOSED
 	RecordShutDown    = C.RECORD_SHUT_DOWN
 	RecordHungUp      = C.RECORD_HUNG_UP
+	RecordDrained     = C.RECORD_DRAINED
 	RecordSpliced     = C.RECORD_SPLICED
 	RecordWillPrint   = C.RECORD_WILL_PRINT
 	RecordPrint       = C.RECORD_PRINT

@@ -34,7 +34,8 @@ type Catalog interface {
 type archive struct {
 	writer  *recording.Writer // nil during an outage, and until it is first opened
 	catalog Catalog
-	failure error // the first from writer, which will begin an outage
+	opening chan opened // while an attempt is under way
+	failure error       // the first from writer, which will begin an outage
 
 	outage    error // the cause of the last
 	reported  bool  // to the user, and no commit has been made since
@@ -48,6 +49,14 @@ type archive struct {
 	unconfirmed bool          // a commit does not wait for the disk, so it may have failed unseen
 	paidUntil   time.Duration // each prompt commit moves this on
 }
+
+type opened struct {
+	writer  *recording.Writer
+	catalog Catalog
+	err     error
+}
+
+func (a *archive) isUntried() bool { return a.writer == nil && a.outage == nil }
 
 func (a *archive) works() bool { return a.writer != nil && a.failure == nil }
 
@@ -65,17 +74,43 @@ func (s *Supervisor) tendArchive() {
 	if a.check(s.files.failure()); a.failure != nil {
 		s.beginOutage()
 	}
-	if a.writer != nil || s.clock.now() < a.retryDue {
-		return
+	// It may have to wait for a command that prints keys, and the guests must not.
+	if a.writer == nil && a.opening == nil && s.clock.now() >= a.retryDue {
+		result := make(chan opened, 1)
+		a.opening = result
+		go func() {
+			writer, catalog, err := s.config.Open()
+			result <- opened{writer, catalog, err}
+			s.tree.ringDoorbell()
+		}()
 	}
-	stopBeating := s.tree.keepBeating()
-	writer, catalog, err := s.config.Open()
-	if a.check(err); err == nil {
-		a.writer, a.catalog = writer, catalog
-		s.files.use(writer)
+	select {
+	case o := <-a.opening:
+		s.adopt(o)
+	default:
 	}
-	stopBeating()
-	if s.clock.update(); a.failure == nil {
+}
+
+// openNow makes one more attempt if there is an outage, and waits for it.
+func (s *Supervisor) openNow() {
+	a := &s.archive
+	if s.tendArchive(); a.writer == nil && a.opening == nil {
+		a.retryDue = 0
+		s.tendArchive()
+	}
+	if a.opening != nil {
+		s.adopt(<-a.opening)
+	}
+	a.retryDue = never
+}
+
+func (s *Supervisor) adopt(o opened) {
+	a := &s.archive
+	a.opening = nil
+	s.clock.update()
+	if a.check(o.err); o.err == nil {
+		a.writer, a.catalog = o.writer, o.catalog
+		s.files.use(o.writer)
 		s.resume()
 	}
 	if a.failure != nil {
@@ -95,7 +130,7 @@ func (s *Supervisor) beginOutage() {
 		s.remark(a.outage.Error() + "; the command runs on, and recording resumes when it can")
 	}
 	a.writer, a.catalog, a.failure, a.hasEvents, a.news = nil, nil, nil, false, 0
-	a.retryDue = s.clock.now() + retryInterval
+	a.retryDue = max(a.retryDue, s.clock.now()+retryInterval)
 	for _, p := range s.processes {
 		p.scribe.history.detach()
 	}

@@ -71,7 +71,8 @@ func newBench(t *testing.T, position uint64) *bench {
 		return writer, b, err
 	}})
 	t.Cleanup(b.examiner.Close)
-	b.round()
+	b.meetProcesses()
+	b.openNow()
 	root := b.slots[RootSlot].ring
 	root.header.Head, root.tail = position, position
 	return b

@@ -99,7 +99,13 @@ func (fs *files) identify(f *os.File) stub.Reply {
 // identifyRead answers a guest that has read some bytes of f, and would rather refer to it.
 func (fs *files) identifyRead(f *os.File, read int64) stub.Reply {
 	version, _, _ := versionOf(f)
-	if _, met := fs.knownDigest(version); !met && version.Size > max(smallFileSize, read*worthwhileShare) {
+	_, worthwhile := fs.knownDigest(version)
+	if version.Changed < fs.started.UnixNano() {
+		worthwhile = worthwhile || version.Size <= max(smallFileSize, read*worthwhileShare)
+	} else { // it may well change again, and each version would stay for as long as the recording
+		worthwhile = worthwhile || read > version.Size
+	}
+	if !worthwhile {
 		return stub.Reply{Refusal: stub.GapLargeFile}
 	}
 	return fs.examine(f, func(g *guestFile, _ *knownFile) stub.Reply {

@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"crypto/sha256"
 	"debug/elf"
 	"errors"
 	"io"
@@ -42,7 +43,15 @@ func (g *guestFile) isProgram() bool {
 	return string(magic[:]) == elf.ELFMAG
 }
 
-func (g *guestFile) pack(w io.Writer) error { return frames.PackFrom(w, g.content()) }
+// pack hashes again, since another process may have written the file meanwhile.
+func (g *guestFile) pack(w io.Writer) error {
+	hash := sha256.New()
+	err := frames.PackFrom(w, io.TeeReader(g.content(), hash))
+	if err == nil && filecache.Digest(hash.Sum(nil)) != g.digest {
+		err = errors.New("the file changed while it was being stored")
+	}
+	return err
+}
 
 func (g *guestFile) content() io.Reader { return io.NewSectionReader(g, 0, g.version.Size) }
 

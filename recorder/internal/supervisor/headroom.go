@@ -17,13 +17,15 @@ const (
 	copierOverhead = 16 << 20
 )
 
-// hasRoomForCopier reports whether a process could rewrite all of its memory while a copier holds the
-// old pages. If not, a longer pause is better than a kill for want of memory.
-func hasRoomForCopier(pid int) bool {
-	proc := "/proc/" + strconv.Itoa(pid)
-	needed := statistic(readText(proc+"/status"), "RssAnon:")<<10 + copierOverhead
-	return needed <= statistic(readText("/proc/meminfo"), "MemAvailable:")<<10 &&
-		needed <= cgroupHeadroom(cgroupRoot, readText(proc+"/cgroup"))
+// copierSize returns the most memory that a copier of a process would take.
+func copierSize(pid int) int64 {
+	return statistic(readText(fmt.Sprintf("/proc/%d/status", pid)), "RssAnon:")<<10 + copierOverhead
+}
+
+// headroom returns how much more memory a process can have.
+func headroom(pid int) int64 {
+	return min(statistic(readText("/proc/meminfo"), "MemAvailable:")<<10,
+		cgroupHeadroom(cgroupRoot, readText(fmt.Sprintf("/proc/%d/cgroup", pid))))
 }
 
 // cgroupHeadroom returns the least that any of a process's cgroups has left, with the page cache

@@ -5,6 +5,8 @@ package supervisor
 import (
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
 	"github.com/reprise-faas/reprise/recorder/internal/traffic"
 	"github.com/reprise-faas/reprise/recording"
@@ -29,6 +31,9 @@ type history struct {
 
 	keyframe *keyframe // that is being written
 	copier   uint32    // the keyframe of the last, which the process has to reap
+	claim    int64     // the memory that its copier may take, from the wish until the keyframe's end
+	claimDue time.Duration
+	lastCall uuid.UUID // which may be listed more than once
 	pace     pace
 }
 
@@ -147,8 +152,13 @@ func (h *history) attach(outage error) {
 	if h.log = h.archive.writer.AppendLog(h.id); outage == nil {
 		return
 	}
-	h.gapReason = ""
-	h.writeGap(0, 0, outage.Error())
+	// A log of which nothing is stored was not there yet at the last commit.
+	var from time.Duration
+	if h.log.Next() == 1 {
+		from = h.archive.writer.StoredUntil()
+	}
+	h.listGap(0) // one that lasts from before may never have been committed
+	h.writeGap(0, from, outage.Error())
 	h.flush()
 	h.noteGap(outage.Error())
 	h.pace.scheduleRecovery(h.clock.now())

@@ -114,8 +114,7 @@ func TestCallThatEndsInAnOutageIsListedAsLost(t *testing.T) {
 	b.send(startRecord, socketRecord(stub.RecordReceived, "GET / HTTP/1.1\r\nHost: a\r\n\r\n"))
 	b.archive.check(errors.New("no space"))
 	b.round()
-	b.archive.retryDue = 0
-	b.round()
+	b.openNow()
 	b.tracker.Tick(b.clock.now() + time.Minute)
 	b.wantMissing("no space")
 	if len(b.gaps) != 1 || !strings.Contains(b.gaps[0].Reason, "no space") {

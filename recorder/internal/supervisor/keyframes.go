@@ -68,7 +68,7 @@ func (k *keyframe) complete() {
 
 func (k *keyframe) release() {
 	h := k.owner
-	k.log, h.keyframe = nil, nil
+	k.log, h.keyframe, h.claim = nil, nil, 0
 	delete(h.keyframes, k.id)
 	for _, call := range k.held {
 		h.list(call)
@@ -115,14 +115,32 @@ func (s *Supervisor) copierEnded(copier *process) {
 	}
 }
 
+// claimMemory reports whether the process could rewrite all of its memory while a copier holds the old
+// pages, and the others likewise. If not, a longer pause is better than a kill for want of memory.
+func (h *history) claimMemory() bool {
+	h.claim = 0
+	room := headroom(h.process.pid)
+	for _, other := range h.histories {
+		room -= other.claim
+	}
+	if needed := copierSize(h.process.pid); needed <= room {
+		h.claim = needed
+	}
+	return h.claim > 0
+}
+
 // paceKeyframes asks for a keyframe if one is due, and reports whether one will be by the clock alone.
 func (h *history) paceKeyframes() (waiting bool) {
 	if h.keyframe != nil || !h.isWritable() {
 		return false
 	}
-	wish := h.pace.wish(h.clock.now(), h.calls.Serving())
-	if wish != 0 && !hasRoomForCopier(h.process.pid) {
-		wish |= stub.KeyframeInPlace
+	now := h.clock.now()
+	wish := h.pace.wish(now, h.calls.Serving())
+	// A wish may stand for long, while the process grows.
+	if wish != 0 || h.claim > 0 && now >= h.claimDue {
+		if h.claimDue = now + drainInterval; !h.claimMemory() {
+			wish |= stub.KeyframeInPlace
+		}
 	}
 	if wish != 0 {
 		h.process.ring.wish(wish)

@@ -33,15 +33,14 @@ func (s *Supervisor) list(call *recording.Invocation) {
 	case h != nil && h.isRecovering():
 		call.Missing = "the keyframe after a gap took too long"
 	}
-	if h != nil {
-		h.pace.serves = true
-	}
 	if a.catalog != nil {
 		a.catalog.AddInvocation(call)
 		a.news++
 	}
 	if call.Outcome != recording.OutcomeRunning {
-		s.report.Invocations++
+		if s.report.Invocations++; h != nil && call.ID != h.lastCall {
+			h.pace.calls, h.lastCall = h.pace.calls+1, call.ID
+		}
 	}
 }
 

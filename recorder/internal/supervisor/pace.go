@@ -34,7 +34,8 @@ const (
 // pace decides when a process takes keyframes.
 type pace struct {
 	interval, spacing time.Duration // as in Config
-	serves            bool          // it listens, or has answered a call
+	listens           bool
+	calls             int // that have been listed
 
 	// Since the last keyframe.
 	since         time.Duration
@@ -51,10 +52,14 @@ func newPace(c *Config, now time.Duration) pace {
 	return pace{interval: c.KeyframeInterval, spacing: c.KeyframeSpacing, since: now, lastEvent: now, retryDue: never}
 }
 
-// inherit accounts for the parent's replay, which has to come before a fork's.
+// inherit accounts for the parent's replay, which has to come before a fork's. It counts half, or
+// while the parent's keyframe is nearly due each of its forks would take one.
 func (p *pace) inherit(parent *pace, now time.Duration) {
-	p.serves, p.replayTime, p.largestObject, p.lastEvent = parent.serves, parent.replayTime, parent.largestObject, now
+	p.replayTime, p.largestObject, p.lastEvent = parent.replayTime/2, parent.largestObject, now
 }
+
+// serves is false for a process that is forked for one call.
+func (p *pace) serves() bool { return p.listens || p.calls > 1 }
 
 func (p *pace) startOver(now time.Duration) {
 	p.since, p.replayTime, p.largestObject, p.asked, p.retryDue = now, 0, 0, 0, never
@@ -94,7 +99,7 @@ func (p *pace) wish(now time.Duration, callsUnderWay bool) (wish uint32) {
 	case p.spacing == 0:
 	case now >= p.since+maxChapterAge:
 		wish = stub.KeyframeNow
-	case !p.serves:
+	case !p.serves():
 	case p.replayTime >= spacing+p.spacing/2 && !callsUnderWay: // it works between calls
 		wish = stub.KeyframeNow
 	case p.replayTime >= spacing: // a keyframe does nothing for the calls that are under way

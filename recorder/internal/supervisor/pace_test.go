@@ -31,7 +31,7 @@ func TestKeyframesAreSpacedByReplayTime(t *testing.T) {
 		"retention needs chapters to drop": {0, maxChapterAge, 0, false, false, stub.KeyframeNow},
 	} {
 		p := newPace(&Config{KeyframeSpacing: spacing}, 0)
-		p.serves = c.serves
+		p.listens = c.serves
 		p.count(&recording.Event{Kind: recording.Call, Duration: c.waited})
 		p.count(&recording.Event{Kind: recording.Call, Time: c.waited + c.computed})
 		p.countObject(0, c.object)

@@ -178,7 +178,7 @@ func (s *scribe) leave(r *stub.ExitRecord) {
 	// Neither of these lets another thread run, so the last call is the one that ends here.
 	switch {
 	case s.call == unix.SYS_LISTEN:
-		s.history.pace.serves = true
+		s.history.pace.listens = true
 	case s.call == unix.SYS_CLONE && s.args[0]&unix.CLONE_THREAD != 0 && r.Result > 0 && s.isFollowing():
 		s.history.calls.ThreadStarted(s.point(), uint32(r.Result))
 	}
@@ -204,6 +204,7 @@ func (s *scribe) other(kind uint32, r *stub.EventRecord) error {
 		s.gap(describeGap(r.Number, r.Address), at)
 		s.framing, s.keyframe = false, nil
 	case stub.RecordKeyframe:
+		s.framing, s.keyframe = false, nil // the end of the last may have been lost to damage
 		h.beginKeyframe(s.thread, at, r.Number, r.Address != 0)
 	case stub.RecordState:
 		s.framing, s.keyframe = true, h.keyframes[r.Number]

@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/reprise-faas/reprise/internal/memfile"
 	"github.com/reprise-faas/reprise/recorder/internal/filecache"
@@ -17,6 +18,8 @@ import (
 const (
 	maxWaiting = 128 // files, beyond which a guest waits for its own
 	maxCopies  = 4   // at once
+	// openingPatience is how long a guest waits for the store to be opened.
+	openingPatience = time.Second
 )
 
 var errOutage = errors.New("the recording cannot be written at present")
@@ -84,7 +87,10 @@ func (s *shelf) isBusy() bool {
 
 // add returns when the file is stored.
 func (s *shelf) add(digest filecache.Digest, common bool, pack func(io.Writer) error) error {
-	<-s.opened
+	select {
+	case <-s.opened:
+	case <-time.After(openingPatience):
+	}
 	s.mu.Lock()
 	writer := s.writer
 	s.mu.Unlock()

@@ -46,6 +46,8 @@ func (s *scribe) socket(kind uint32, r *stub.SocketRecord, data []byte) error {
 		calls.Sent(s.point(), fd, int(r.Size), data[:min(uint64(len(data)), r.Size)], tail)
 	case stub.RecordSpliced:
 		calls.Sent(s.point(), fd, int(r.Size), nil, nil)
+	case stub.RecordDrained:
+		calls.Received(s.point(), fd, int(r.Size), nil)
 	case stub.RecordAccepted:
 		calls.Accepted(s.point(), fd)
 	case stub.RecordConnected:

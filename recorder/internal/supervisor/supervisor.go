@@ -151,10 +151,12 @@ func (s *Supervisor) rootIsOver() bool {
 
 // round looks at every slot once, and reports whether anything happened or is still to happen.
 func (s *Supervisor) round() (busy bool) {
-	s.tree.beat()
 	s.clock.update()
 	s.meetProcesses()
-	s.tendArchive()
+	if s.tendArchive(); s.archive.isUntried() {
+		return true // the rings keep the records, and a guest whose ring fills soon stops waiting
+	}
+	s.tree.beat()
 	// A child's records are read only after the parent's that came before them.
 	for _, p := range slices.Backward(s.processes) {
 		if calls := p.scribe.history.calls; calls != nil && s.clock.now() >= p.callersDue {
@@ -207,7 +209,9 @@ func (s *Supervisor) attend(p *process) (busy bool) {
 	if atomic.SwapUint32(&s.tree.shared.Slot[p.slot].Ringless, 0) != 0 {
 		p.scribe.gap(describeGap(stub.GapNoMemory, 0), s.clock.now())
 	}
-	h.giveUpOnKeyframe(p.over)
+	if h.giveUpOnKeyframe(p.over); p.over {
+		s.tree.releaseLease(p.id)
+	}
 	if p.over && !h.isRecovering() {
 		s.retire(p)
 		return true
@@ -217,7 +221,6 @@ func (s *Supervisor) attend(p *process) (busy bool) {
 
 // retire ends the log of a dead process, and frees its slot.
 func (s *Supervisor) retire(p *process) {
-	s.tree.releaseLease(p.id)
 	ending, result := p.ending()
 	s.endLog(p, ending, result)
 	p.ring.erase()
@@ -255,7 +258,8 @@ func (s *Supervisor) awaitRecoveries() {
 // complete ends every log. Processes that outlive the command go on without being recorded.
 func (s *Supervisor) complete() {
 	s.files.wait()
-	s.archive.retryDue = 0
+	s.meetProcesses()
+	s.openNow()
 	s.round()
 	for _, p := range s.processes {
 		ending, result := s.lastEnding(p)

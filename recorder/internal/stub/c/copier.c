@@ -5,6 +5,7 @@
 #include <linux/futex.h>
 #include <linux/sched.h>
 #include <linux/wait.h>
+#include <sys/stat.h>
 
 #include "borrow.h"
 #include "lease.h"
@@ -25,6 +26,11 @@ void copier_end(void) {
     copier = 0;
 }
 
+void copier_reap(void) {
+    if (copier && sys(wait4, copier, NULL, __WCLONE | WNOHANG, NULL) != 0)
+        copier = 0;
+}
+
 void copier_forget(void) { copier = 0; }
 
 void copier_hide_from_wait(u32 options) {
@@ -32,6 +38,15 @@ void copier_hide_from_wait(u32 options) {
         return;
     would_be_seen = true;
     copier_end();
+}
+
+// There a copier could become the first process, or keep that from ending.
+static bool forks_into_other_namespace(void) {
+    struct stat own, of_children;
+    return load(&tree->nested) &&
+           (failed(sys(stat, "/proc/thread-self/ns/pid", &own)) ||
+            failed(sys(stat, "/proc/thread-self/ns/pid_for_children", &of_children)) ||
+            own.st_ino != of_children.st_ino);
 }
 
 static u64 mapped_pages(void) {
@@ -83,7 +98,8 @@ static void await_frozen(struct slot *s, u32 keyframe) {
 
 bool copier_start(struct thread *t) {
     copier_end();
-    if (would_be_seen || !unforked_is_known() || failed(sys(close_range, ~0U, ~0U, 0)))
+    if (would_be_seen || !unforked_is_known() || forks_into_other_namespace() ||
+        failed(sys(close_range, ~0U, ~0U, 0)))
         return false;
     int slot = slot_claim(ROLE_COPIER);
     if (slot == NO_SLOT)

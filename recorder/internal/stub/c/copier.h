@@ -9,6 +9,8 @@
 bool copier_start(struct thread *t);
 // Ends the copier, if there is one, and reaps it.
 void copier_end(void);
+// Reaps it only if it has ended.
+void copier_reap(void);
 // In the child of a fork, the copier is another's.
 void copier_forget(void);
 // The guest is about to wait for children, with these options.

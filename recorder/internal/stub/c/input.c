@@ -25,7 +25,8 @@ FAST_PATH void input_begin(struct input *in, const struct call *c) {
         break;
     case SYS_recvfrom:
     case SYS_recvmsg:
-        flags = c->args[c->number == SYS_recvfrom ? 3 : 2];
+    case SYS_recvmmsg:
+        flags = c->args[c->number == SYS_recvmsg ? 2 : 3];
         break;
     case SYS_readv:
         break;
@@ -33,11 +34,12 @@ FAST_PATH void input_begin(struct input *in, const struct call *c) {
         return;
     }
     struct process *p = c->thread->process;
-    if (!logging || (flags & (MSG_PEEK | MSG_ERRQUEUE)))
+    if (flags & (MSG_PEEK | MSG_ERRQUEUE))
         return;
+    // A gap may be over by the time that a socket has something to give.
     if (fd_is_socket(p, in->fd)) {
         in->kind = INPUT_SOCKET;
-    } else if (room >= MIN_BULK && fd_is_plain_file(p, in->fd)) {
+    } else if (logging && room >= MIN_BULK && fd_is_plain_file(p, in->fd)) {
         in->kind = INPUT_FILE;
         in->positioned = in->offset >= 0;
         if (!in->positioned)

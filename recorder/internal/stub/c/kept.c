@@ -1,5 +1,6 @@
 #include "kept.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "arena.h"
@@ -15,8 +16,8 @@
 #define IDLE_IF_UNREAD 60
 #define SPOILED UINT16_MAX
 
-struct block {
-    u32 digest;     // see digest_of
+struct __attribute__((packed)) block {
+    u64 digest;     // see digest_of_page
     u16 head, tail; // how much at each end has been written; between them a replay has zeros
 };
 
@@ -30,12 +31,28 @@ struct kept {
 
 static struct kept files[MAX_FILES];
 static u64 total; // of their extents
-static _Alignas(PAGE) u8 page[PAGE];
+static _Alignas(PAGE) u32 page[PAGE / sizeof(u32)];
+static u32 weights[COUNT(page)];
 
-// That of zeros is 0. A CRC is linear, so the digests of a block's pieces then add up to its own.
-static u32 digest_of(const void *block) {
-    const u32 of_zeros = 0x98f94189;
-    return fallible_digest(block, PAGE) ^ of_zeros;
+static void choose_weights(void) {
+    for (u64 i = 0, state = ticks(); i < COUNT(weights); i++) {
+        state = state * 6364136223846793005 + 1442695040888963407;
+        weights[i] = state >> 32 | 1;
+    }
+}
+
+// The digests of a block's pieces add up to its own. So would their CRCs, but records that end in
+// their own CRC all have the same.
+static u64 digest_of_page(void) {
+    u64 sum = 0;
+#pragma GCC unroll 8
+    for (u32 i = 0; i < COUNT(page); i++)
+        sum += (u64)page[i] * weights[i];
+    return sum;
+}
+
+static bool read_piece(u32 start, u64 address, u64 size) {
+    return guest_read((u8 *)page + start, address, size);
 }
 
 static void log_named(enum record_type type, const struct kept *k, struct range r, u64 offset) {
@@ -87,6 +104,12 @@ struct kept *kept_find(const struct stat *st) {
 
 static struct kept *begin(const struct stat *st) {
     static u32 names;
+    // A guest under a limit needs its address space more.
+    struct rlimit limit;
+    if (failed(sys(getrlimit, RLIMIT_AS, &limit)) || limit.rlim_cur != RLIM_INFINITY)
+        return NULL;
+    if (!names)
+        choose_weights();
     struct kept *k = files;
     while (k < files + MAX_FILES && k->blocks)
         k++;
@@ -125,17 +148,15 @@ struct kept *kept_for_write(const struct call *c, u64 size, u64 *offset) {
 }
 
 static void note_piece(struct block *b, u32 start, u64 address, u32 size) {
-    if (size == PAGE) {
-        *b = (struct block){digest_of((void *)address), PAGE, 0};
-        return;
-    }
-    if (start < b->head || start + size > PAGE - b->tail) {
+    if (size == PAGE)
+        *b = (struct block){0};
+    else
+        memset(page, 0, PAGE);
+    if (start < b->head || start + size > PAGE - b->tail || !read_piece(start, address, size)) {
         b->head = SPOILED;
         return;
     }
-    memset(page, 0, PAGE);
-    guest_read(page + start, address, size);
-    b->digest ^= digest_of(page);
+    b->digest += digest_of_page();
     if (start > b->head && start + size == PAGE - b->tail)
         b->tail += size;
     else
@@ -158,13 +179,12 @@ void kept_log_write(struct kept *k, u64 offset, struct range buffer) {
 static bool is_kept(const struct kept *k, int fd, u64 offset, u64 address, u64 size) {
     if (offset >= k->extent || k->blocks[offset / PAGE].head == SPOILED)
         return false;
-    u32 wanted = k->blocks[offset / PAGE].digest;
-    if (size == PAGE)
-        return digest_of((void *)address) == wanted;
     // The rest of the block comes from the file, and this piece from what the guest got.
-    memset(page, 0, PAGE);
-    return !failed(sys(pread64, fd, page, PAGE, align_down(offset, PAGE))) &&
-           guest_read(page + offset % PAGE, address, size) && digest_of(page) == wanted;
+    if (size < PAGE &&
+        failed(sys(pread64, fd, memset(page, 0, PAGE), PAGE, align_down(offset, PAGE))))
+        return false;
+    return read_piece(offset % PAGE, address, size) &&
+           digest_of_page() == k->blocks[offset / PAGE].digest;
 }
 
 static void log_run(const struct kept *k, bool kept, struct range run, u64 offset) {

@@ -68,7 +68,7 @@ void keyframe_attend(struct thread *t) {
     u32 wish = load(&ring->keyframe);
     if (wish & KEYFRAME_REAP) {
         __atomic_and_fetch(&ring->keyframe, ~KEYFRAME_REAP, __ATOMIC_SEQ_CST);
-        copier_end();
+        copier_reap();
     }
     if (!(wish & KEYFRAME_NOW) || !ring_has_room() || !signals_block(t))
         return;

@@ -143,6 +143,7 @@ enum record_type {
     RECORD_SHUT_DOWN, // for writing
     RECORD_HUNG_UP,
     RECORD_SPLICED,     // size bytes went out without passing through memory
+    RECORD_DRAINED,     // or came in so
     RECORD_TRANSMITTED, // as RECORD_SENT; data: how the buffer begins
     RECORD_RECEIVED,    // as RECORD_WRITE
     RECORD_SKIPPED,     // the same without data, under a grant

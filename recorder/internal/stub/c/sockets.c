@@ -78,6 +78,10 @@ FAST_PATH void sockets_track(const struct call *c, long result) {
             sockets_note(RECORD_SHUT_DOWN, fd, 0);
         break;
     case SYS_splice:
+        if (result > 0 && fd_is_socket(p, fd)) {
+            advance(fd, result);
+            sockets_note(RECORD_DRAINED, fd, result);
+        }
         fd = c->args[2];
         // fall through
     case SYS_sendfile:
