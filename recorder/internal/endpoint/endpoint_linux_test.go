@@ -161,7 +161,7 @@ func TestRedirect(t *testing.T) {
 	upstream, local := must(url.Parse("https://s3.example")), must(url.Parse("http://127.0.0.1:9"))
 	for given, want := range map[string]string{
 		"A=https://S3.example:443/ B=https://s3.example/b/k REPRISE_S3_ENDPOINT=https://s3.example": "A=LOCAL B=https://s3.example/b/k " +
-			"REPRISE_S3_ENDPOINT=https://s3.example AWS_ENDPOINT_URL_S3=LOCAL AWS_ENDPOINT_URL=LOCAL",
+			"REPRISE_S3_ENDPOINT=https://s3.example AWS_ENDPOINT_URL_S3=LOCAL",
 		"AWS_ENDPOINT_URL=https://other.example http_proxy=p no_proxy=a": "AWS_ENDPOINT_URL=https://other.example http_proxy=p " +
 			"AWS_ENDPOINT_URL_S3=LOCAL no_proxy=a,127.0.0.1 NO_PROXY=a,127.0.0.1",
 	} {

@@ -24,9 +24,6 @@ func redirect(environ []string, upstream, local *url.URL) []string {
 		environ = append(environ, name+"="+value)
 	}
 	set("AWS_ENDPOINT_URL_S3", local.String())
-	if values["AWS_ENDPOINT_URL"] == "" { // any other value is for the other services
-		set("AWS_ENDPOINT_URL", local.String())
-	}
 	if values["http_proxy"] != "" || values["HTTP_PROXY"] != "" {
 		exempt := strings.Trim(values["no_proxy"]+","+values["NO_PROXY"], ",")
 		if exempt != "*" {

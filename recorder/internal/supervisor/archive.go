@@ -5,6 +5,7 @@ package supervisor
 import (
 	"cmp"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/reprise-faas/reprise/recording"
@@ -32,10 +33,11 @@ type Catalog interface {
 
 // archive is the supervisor's hold on the stored recording.
 type archive struct {
-	writer  *recording.Writer // nil during an outage, and until it is first opened
-	catalog Catalog
-	opening chan opened // while an attempt is under way
-	failure error       // the first from writer, which will begin an outage
+	writer   *recording.Writer // nil during an outage, and until it is first opened
+	catalog  Catalog
+	opening  chan opened // while an attempt is under way
+	attempts sync.WaitGroup
+	failure  error // the first from writer, which will begin an outage
 
 	outage    error // the cause of the last
 	reported  bool  // to the user, and no commit has been made since
@@ -78,11 +80,11 @@ func (s *Supervisor) tendArchive() {
 	if a.writer == nil && a.opening == nil && s.clock.now() >= a.retryDue {
 		result := make(chan opened, 1)
 		a.opening = result
-		go func() {
+		a.attempts.Go(func() {
 			writer, catalog, err := s.config.Open()
 			result <- opened{writer, catalog, err}
 			s.tree.ringDoorbell()
-		}()
+		})
 	}
 	select {
 	case o := <-a.opening:
@@ -98,7 +100,7 @@ func (s *Supervisor) openNow() {
 		a.retryDue = 0
 		s.tendArchive()
 	}
-	if a.opening != nil {
+	if a.attempts.Wait(); a.opening != nil {
 		s.adopt(<-a.opening)
 	}
 	a.retryDue = never
