@@ -36,7 +36,7 @@ type job struct {
 
 func newJob(o Options) (*job, error) {
 	j := &job{
-		Environ: slices.DeleteFunc(os.Environ(), isStoreCredential),
+		Environ: slices.DeleteFunc(os.Environ(), isOwnCredential),
 		Store:   o.Store, Retention: o.Retention, CacheDir: o.CacheDir, Helpers: o.Helpers,
 		KeyframeInterval: o.KeyframeInterval, KeyframeSpacing: o.KeyframeSpacing,
 	}
@@ -54,10 +54,10 @@ func newJob(o Options) (*job, error) {
 	return j, err
 }
 
-// The function has no business with the store, and its environment is recorded.
-func isStoreCredential(variable string) bool {
-	name, _, _ := strings.Cut(variable, "=")
-	return name == "REPRISE_STORE_ACCESS_KEY" || name == "REPRISE_STORE_SECRET_KEY" || name == "REPRISE_STORE_SESSION_TOKEN"
+// The function has no business with these, and its environment is recorded and exported.
+func isOwnCredential(variable string) bool {
+	return strings.HasPrefix(variable, "REPRISE_STORE_") || strings.HasPrefix(variable, "REPRISE_KEYS") ||
+		strings.HasPrefix(variable, "REPRISE_S3_")
 }
 
 var scriptExtensions = []string{".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".php", ".pl", ".sh", ".jar"}
@@ -86,9 +86,15 @@ func (j *job) supervise(remark func(string)) (config supervisor.Config, finish f
 		config.AnalystArgs = []string{analystRole}
 	}
 	if j.Dir == "" {
-		k := &storekeeper{job: j, committed: make(chan struct{}, 1)}
-		config.Open, config.Committed = k.open, k.noteCommit
-		return config, k.finish
+		keeper, stopChores := &storekeeper{job: j}, func() {}
+		if config.Open = keeper.open; j.Helpers {
+			chores := &janitor{job: j, remark: remark, committed: make(chan struct{}, 1)}
+			config.Committed, stopChores = chores.noteCommit, chores.start()
+		}
+		return config, func() error {
+			defer stopChores()
+			return keeper.close()
+		}
 	}
 	config.Open = func() (*recording.Writer, supervisor.Catalog, error) {
 		writer, err := recording.Reopen(j.Dir)

@@ -12,22 +12,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/reprise-faas/reprise/internal/memfile"
-	"github.com/reprise-faas/reprise/recorder/internal/analyst"
 	"github.com/reprise-faas/reprise/recorder/internal/endpoint"
 	"github.com/reprise-faas/reprise/recorder/internal/relay"
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
 	"github.com/reprise-faas/reprise/recorder/internal/supervisor"
 	"github.com/reprise-faas/reprise/recording"
 )
-
-// The arguments with which helpers are started.
-const (
-	standbyRole  = "standby"
-	analystRole  = "analyst"
-	endpointRole = "endpoint"
-)
-
-var helpers = map[string]func() error{standbyRole: standby, analystRole: analyst.Serve, endpointRole: endpoint.Serve}
 
 func record(o Options) (Result, error) {
 	if len(o.Command) == 0 {

@@ -25,7 +25,7 @@ type Options struct {
 	// recording goes into Store, and its invocations are listed there.
 	Dir   string
 	Store store.Config
-	// Retention, unless it is zero, is applied to the store every few hours.
+	// Retention, unless it is zero, is applied to the store every few hours. That takes Helpers.
 	Retention store.Retention
 	// CacheDir keeps what is worked out once for each program and library. It is optional.
 	CacheDir string

@@ -1,16 +1,14 @@
 package recorder
 
 import (
-	"encoding/gob"
+	"context"
 	"errors"
 	"io"
-	"math"
 	"os"
 	"os/exec"
 	"syscall"
 	"time"
 
-	"github.com/reprise-faas/reprise/internal/memfile"
 	"github.com/reprise-faas/reprise/recorder/internal/supervisor"
 )
 
@@ -24,8 +22,7 @@ const (
 // keepStandby has a standby running until stop is called. Recording works without one. With no delay,
 // it returns only when the first has been started.
 //
-// The end of a standby's stdin tells it that its supervisor is gone. The tree's three files and the job
-// are its descriptors 3 to 6, so that from its first moment it needs nothing more of the supervisor.
+// The end of a standby's stdin tells it that its supervisor is gone.
 func keepStandby(tree *supervisor.Tree, j *job, delay time.Duration) (stop func()) {
 	if !j.Helpers {
 		return func() {}
@@ -56,18 +53,11 @@ func keepStandby(tree *supervisor.Tree, j *job, delay time.Duration) (stop func(
 }
 
 func startStandby(tree *supervisor.Tree, j *job) *exec.Cmd {
-	orders, err := memfile.New("reprise-job", 0)
+	cmd, release, err := j.helper(context.Background(), standbyRole, tree.Image, tree.Memory, tree.Listener)
 	if err != nil {
 		return nil
 	}
-	defer orders.Close()
-	if gob.NewEncoder(orders).Encode(j) != nil {
-		return nil
-	}
-	cmd := exec.Command("/proc/self/exe", standbyRole)
-	cmd.Args[0] = os.Args[0]
-	cmd.ExtraFiles = []*os.File{tree.Image, tree.Memory, tree.Listener, orders}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}            // out of reach of signals to the job
+	defer release()
 	if _, err := cmd.StdinPipe(); err != nil || cmd.Start() != nil { // cmd keeps the pipe open
 		return nil
 	}
@@ -90,14 +80,14 @@ func awaitStandby(cmd *exec.Cmd, stopping <-chan struct{}) (lasted time.Duration
 }
 
 func standby() error {
-	var j job
-	orders := os.NewFile(6, "job")
-	if err := errors.Join(gob.NewDecoder(io.NewSectionReader(orders, 0, math.MaxInt64)).Decode(&j), orders.Close()); err != nil {
+	j, err := inheritedJob()
+	if err != nil {
 		return err
 	}
-	files := [...]*os.File{os.NewFile(3, "stub"), os.NewFile(4, "rings"), os.NewFile(5, "listener")}
-	for fd := range files {
-		syscall.CloseOnExec(3 + fd) // a command that prints keys has no use for them
+	var files [3]*os.File
+	for i := range files {
+		syscall.CloseOnExec(jobFD + 1 + i) // a command that prints keys has no use for them
+		files[i] = os.NewFile(uintptr(jobFD+1+i), "tree")
 	}
 	tree, err := supervisor.OpenTree(files[0], files[1], files[2])
 	if err != nil {
@@ -110,7 +100,7 @@ func standby() error {
 	// The time has lost its monotonic reading on the way here.
 	now := time.Now()
 	j.Manifest.Started = now.Add(-now.Sub(j.Manifest.Started))
-	defer keepStandby(tree, &j, 0)()
+	defer keepStandby(tree, j, 0)()
 	config, finish := j.supervise(nil)
 	return errors.Join(supervisor.NewHeir(tree, config).Run().Err, finish())
 }

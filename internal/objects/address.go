@@ -3,6 +3,7 @@ package objects
 import (
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -54,8 +55,11 @@ func (h hosts) under(host string) (front string, ok bool) {
 func (h hosts) include(host string) bool {
 	host = plainHost(host)
 	_, under := h.under(host)
-	return h[host] || under || isAmazon(host) && serviceLabel(strings.Split(host, ".")) >= 0
+	return h[host] || under || amazonS3.MatchString(host)
 }
+
+// Other names under amazonaws.com, such as those of load balancers, are chosen by whoever owns them.
+var amazonS3 = regexp.MustCompile(`(^|\.)s3(-[a-z0-9-]+)?(\.dualstack)?(\.[a-z]{2}(-[a-z]+)+-\d+)?\.amazonaws\.com(\.cn)?$`)
 
 func isAmazon(host string) bool {
 	return strings.HasSuffix(host, ".amazonaws.com") || strings.HasSuffix(host, ".amazonaws.com.cn")

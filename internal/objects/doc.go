@@ -7,6 +7,6 @@
 //
 // Both heads are in the guest's power. So a reference is made only after a proof, a request of our own
 // for that version, and both the proof and the replay go where the guest went, with the guest's
-// credentials. They can reach nothing that the guest could not. Where they go and how they sign is an
-// access, which is stored once, sealed like the rest of the recording, and which each reference names.
+// credentials, though from the network of whoever makes the request. Where they go and how they sign is
+// an access, which is stored once, sealed like the rest of the recording, and which each reference names.
 package objects

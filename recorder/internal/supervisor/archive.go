@@ -141,21 +141,23 @@ func (s *Supervisor) beginOutage() {
 // resume goes on with every log from where it is stored.
 func (s *Supervisor) resume() {
 	a := &s.archive
+	gapEvents := map[uint32]uint64{}
 	for _, id := range a.writer.OpenLogs() {
 		if s.histories[id] == nil {
 			h := s.newHistory(&process{id: id})
-			h.attach(a.outage)
+			gapEvents[id] = h.attach(a.outage)
 			h.close(0, recording.Killed, 0)
 		}
 	}
-	for _, h := range s.histories {
-		h.attach(a.outage)
+	for id, h := range s.histories {
+		gapEvents[id] = h.attach(a.outage)
 	}
 	if a.outage != nil {
 		a.resumedAt = s.clock.now()
 	}
 	for _, call := range a.unlisted {
 		call.Missing = cmp.Or(call.Missing, a.outage.Error())
+		renumber(call, gapEvents)
 		s.list(call)
 	}
 	a.unlisted, a.paidUntil = nil, 0

@@ -130,7 +130,7 @@ func (fs *files) hash(g *guestFile) error {
 		if _, err := io.Copy(hash, g.content()); err != nil {
 			return err
 		}
-		if hash.Sum(g.digest[:0]); g.settled && g.isProgram() {
+		if hash.Sum(g.digest[:0]); g.settled && g.isProgram() && fs.isCommon(g) {
 			fs.cache.NoteDigest(g.version, g.digest)
 		}
 	}
@@ -188,11 +188,12 @@ func (fs *files) prepare(g *guestFile) (plan []byte, refusal uint32) {
 		var planning sync.WaitGroup
 		var planErr error
 		planning.Go(func() { plan, planErr = fs.findSites(g) })
-		err = fs.cache.PutFile(g.digest, g.pack)
+		// The cache is not sealed, and erasing a call does not reach it.
+		cached := fs.isCommon(g) && fs.cache.PutFile(g.digest, g.pack) == nil
 		if planning.Wait(); planErr != nil {
 			return nil, stub.GapCannotPatch
 		}
-		if err == nil && fs.cache.PutPlan(g.digest, plan) == nil {
+		if cached && fs.cache.PutPlan(g.digest, plan) == nil {
 			_, packed, _ = fs.cache.Open(g.digest)
 		}
 	}

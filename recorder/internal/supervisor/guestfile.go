@@ -36,7 +36,6 @@ func versionOf(f *os.File) (filecache.Version, *unix.Stat_t, error) {
 	}, st, err
 }
 
-// isProgram tells what may lie in the cache, which is not sealed. Other files may be secrets.
 func (g *guestFile) isProgram() bool {
 	var magic [len(elf.ELFMAG)]byte
 	_, _ = io.ReadFull(g.content(), magic[:])

@@ -147,14 +147,16 @@ func (h *history) detach() {
 	}
 }
 
-// attach opens the log where it is stored. After an outage, a gap begins there.
-func (h *history) attach(outage error) {
-	if h.log = h.archive.writer.AppendLog(h.id); outage == nil {
-		return
+// attach opens the log where it is stored. After an outage, a gap begins there. It returns the number
+// of the first event that is not stored yet.
+func (h *history) attach(outage error) (next uint64) {
+	h.log = h.archive.writer.AppendLog(h.id)
+	if next = h.log.Next(); outage == nil {
+		return next
 	}
 	// A log of which nothing is stored was not there yet at the last commit.
 	var from time.Duration
-	if h.log.Next() == 1 {
+	if next == 1 {
 		from = h.archive.writer.StoredUntil()
 	}
 	h.listGap(0) // one that lasts from before may never have been committed
@@ -162,6 +164,7 @@ func (h *history) attach(outage error) {
 	h.flush()
 	h.noteGap(outage.Error())
 	h.pace.scheduleRecovery(h.clock.now())
+	return next
 }
 
 // spawn logs the beginning of a child.

@@ -111,12 +111,15 @@ func TestCopierThatDies(t *testing.T) {
 
 func TestCallThatEndsInAnOutageIsListedAsLost(t *testing.T) {
 	b := emptyBench(t)
-	b.send(startRecord, socketRecord(stub.RecordReceived, "GET / HTTP/1.1\r\nHost: a\r\n\r\n"))
+	b.send(startRecord, enterRecord, exitRecord, enterRecord, socketRecord(stub.RecordReceived, "GET / HTTP/1.1\r\nHost: a\r\n\r\n"))
 	b.archive.check(errors.New("no space"))
 	b.round()
 	b.openNow()
 	b.tracker.Tick(b.clock.now() + time.Minute)
 	b.wantMissing("no space")
+	if call := b.calls[0]; call.Request.First != 1 || call.LastEvent != 1 {
+		t.Errorf("it names events that were never stored: %+v", call)
+	}
 	if len(b.gaps) != 1 || !strings.Contains(b.gaps[0].Reason, "no space") {
 		t.Errorf("the gap is listed as %+v", b.gaps)
 	}

@@ -44,6 +44,20 @@ func (s *Supervisor) list(call *recording.Invocation) {
 	}
 }
 
+// renumber moves the events that an outage has lost to its gap. Their numbers will be given to others,
+// and erasing the call has to reach the keyframe after the gap, which holds its data.
+func renumber(call *recording.Invocation, gapEvents map[uint32]uint64) {
+	limit := func(log uint32, events ...*uint64) {
+		for _, event := range events {
+			*event = min(*event, max(gapEvents[log], 1))
+		}
+	}
+	limit(call.Log, &call.Request.First, &call.Request.Last, &call.Response.First, &call.Response.Last, &call.LastEvent)
+	for i := range call.Timeline {
+		limit(call.Timeline[i].Log, &call.Timeline[i].Event)
+	}
+}
+
 func cloneInvocation(call *recording.Invocation) *recording.Invocation {
 	clone := *call
 	clone.Timeline = slices.Clone(call.Timeline)
