@@ -14,6 +14,8 @@
 #include "state.h"
 #include "unforked.h"
 
+#define HEAD_START (5 * MILLISECOND)
+
 static long copier; // its process id, until it is reaped
 static bool would_be_seen;
 
@@ -63,6 +65,10 @@ static void yield_to_guest(void) {
     sys(write, fd, "1000", 4);
     sys(close, fd);
     sys(sched_setscheduler, 0, SCHED_BATCH, &(int){0});
+    // On a shared core, the guest gets to finish the response that the fork has held up.
+    struct timespec head_start = duration(HEAD_START);
+    if (!state_has_volatile_memory())
+        sys(nanosleep, &head_start);
 }
 
 static noreturn void copy(struct thread *t, int slot, u32 pid, u64 pages) {
@@ -119,7 +125,9 @@ bool copier_start(struct thread *t) {
         return false;
     }
     copier = child;
-    slot_assign(slot, child);
+    // This wakes nobody, unlike slot_assign: the supervisor might take the guest's core.
+    if (!load(&tree->nested))
+        replace(&tree->slot[slot].pid, 0, child);
     if (state_has_volatile_memory())
         await_frozen(&tree->slot[slot], keyframe);
     return true;
