@@ -2,7 +2,6 @@ package recording
 
 import (
 	"maps"
-	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -32,6 +31,7 @@ type pool struct {
 	known      map[xxh3.Uint128]piece
 	packSizes  map[uint64]int // of those that hold known pieces
 	generation uint32         // counts the log's Keyframe events
+	turnedAway int            // pieces that were not remembered, since the last keyframe
 }
 
 type piece struct {
@@ -57,18 +57,35 @@ func (p *pool) add(data []byte) (offset uint64, err error) {
 		p.open, p.pack = w.nextPack, w.takeBuffer()
 		w.nextPack++
 	}
-	if w.knownPieces >= maxKnownPieces {
-		slices.MaxFunc(slices.Collect(maps.Keys(w.pools)), func(a, b *pool) int { return len(a.known) - len(b.known) }).forgetAll()
+	offset = p.open<<parts.PackBits | uint64(len(p.pack))
+	p.pack = append(p.pack, data...)
+	if w.knownPieces >= maxKnownPieces && !p.makeRoom() {
+		return offset, nil
 	}
 	if p.known == nil {
 		w.pools[p] = true
 		p.known, p.packSizes = map[xxh3.Uint128]piece{}, map[uint64]int{}
 	}
-	offset = p.open<<parts.PackBits | uint64(len(p.pack))
-	p.pack = append(p.pack, data...)
 	p.known[hash], p.packSizes[p.open] = piece{offset, uint32(len(data)), p.generation}, len(p.pack)
 	w.knownPieces++
 	return offset, nil
+}
+
+// makeRoom prefers to turn a piece away: a process with more pages than can be remembered then still
+// finds most of them again. But one pool must not starve the others, nor stay full for ever.
+func (p *pool) makeRoom() bool {
+	largest := p
+	for other := range p.writer.pools {
+		if len(other.known) > len(largest.known) {
+			largest = other
+		}
+	}
+	if p.turnedAway++; len(largest.known) <= 2*len(p.known) && p.turnedAway < 8*maxKnownPieces {
+		return false
+	}
+	largest.forgetAll()
+	p.turnedAway = 0
+	return true
 }
 
 func (p *pool) store() error {
@@ -84,6 +101,7 @@ func (p *pool) store() error {
 // little is still in use: a replay would have to read them whole, and they could never be deleted.
 func (p *pool) forgetBefore(generation uint32) {
 	inUse := map[uint64]int{}
+	p.turnedAway = 0
 	for _, piece := range p.known {
 		if piece.used >= generation {
 			inUse[piece.offset>>parts.PackBits] += int(piece.size)

@@ -163,6 +163,26 @@ func TestPagesAreStoredOnce(t *testing.T) {
 	}
 }
 
+func TestMorePiecesThanCanBeRemembered(t *testing.T) {
+	b := create(t)
+	add := func(log *LogWriter, content int) uint64 {
+		offset, err := log.AddData(words(uint64(content)))
+		must(t, err)
+		return offset
+	}
+	large, small := b.AppendLog(RootLog), b.AppendLog(2)
+	first := add(large, 0)
+	for i := range maxKnownPieces * 11 / 10 {
+		add(large, i)
+	}
+	if add(large, 0) != first || b.knownPieces > maxKnownPieces {
+		t.Errorf("the first piece is forgotten, or %d are remembered", b.knownPieces)
+	}
+	if once := add(small, 1); add(small, 1) != once {
+		t.Error("another log can remember nothing")
+	}
+}
+
 // Old packs may be deleted beside a writer, so it must not come back to them.
 func TestKeyframeKeepsOnlyWellUsedPacks(t *testing.T) {
 	const perPack = packSize / PageSize
