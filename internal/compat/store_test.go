@@ -29,7 +29,7 @@ func TestServersInTheStore(t *testing.T) {
 				return r.Stdout
 			}
 
-			p := c.Reprise(t, slices.Concat([]string{"record", "--keyframe-spacing=50ms", "--"}, c.Args)...).Start(t)
+			p := c.Reprise(t, slices.Concat([]string{"record", "--keyframe-spacing=50ms", "--keyframe-every=150ms", "--"}, c.Args)...).Start(t)
 			l, _ := s.exercise(t, "recorded", p, p.Line())
 			ids := listedIDs(t, run("ls", "--json", "--limit=0"), l.count)
 			if gaps := run("ls", "--gaps"); gaps != "" {
@@ -37,19 +37,20 @@ func TestServersInTheStore(t *testing.T) {
 			}
 
 			// From the last to the first, so that no replay can start from one that another has cached.
-			var events []int
 			for i := range replayedCalls {
 				n := l.count - i*(l.count-1)/(replayedCalls-1)
-				var replayed struct {
-					Body   struct{ Text string }
-					Events int
+				if replayed := run("replay", ids[n]); replayed != l.responses[n] {
+					t.Errorf("request %d got %q, and its replay %q", n, l.responses[n], replayed)
 				}
-				if err := json.Unmarshal([]byte(run("replay", "--json", ids[n])), &replayed); err != nil || replayed.Body.Text != l.responses[n] {
-					t.Errorf("request %d got %q, and its replay %q (%v)", n, l.responses[n], replayed.Body.Text, err)
-				}
-				events = append(events, replayed.Events)
 			}
-			t.Logf("events replayed, from the last call to the first: %v", events)
+
+			// Each process begins a chapter, and so does each keyframe.
+			var all struct{ Chapters int }
+			err := json.Unmarshal([]byte(run("gc", "--dry-run", "--json", "--max-age=1ms")), &all)
+			if err != nil || all.Chapters <= s.workers {
+				t.Errorf("want keyframes, got %d chapters (%v)", all.Chapters, err)
+			}
+			t.Logf("%d chapters", all.Chapters)
 			run("verify")
 		})
 	}

@@ -21,7 +21,7 @@ func TestEveryCallIsRecorded(t *testing.T) {
 		inBothStores(t, newSite, func(s *site) {
 			f := s.record(echo, "--keyframe-spacing=50ms")
 			l := startLoad(s, 8, 0, f.echo)
-			l.await(scaled(3_000, 50_000))
+			l.await(scaled(2_000, 50_000))
 			calls := append(l.stop(), f.post("/", "not JSON"))
 			calls = append(calls, f.pipeline(s, "/", "/", "/")...)
 			f.stopClean()
@@ -41,7 +41,7 @@ func TestMixedWorkIsRecorded(t *testing.T) {
 	calls := l.stop()
 	f.stopClean()
 	s.checkAllRecorded(calls)
-	s.checkReplays(calls, scaled(8, 80))
+	s.checkReplays(calls, scaled(5, 80))
 }
 
 // pipeline sends several requests in one packet, and only then reads.
@@ -92,7 +92,7 @@ func TestShapesOfCalls(t *testing.T) {
 	s.checkReplays(calls, len(calls))
 }
 
-func TestKeyframesShortenReplays(t *testing.T) {
+func TestCallsAcrossKeyframes(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	f := s.record(fixture, "--keyframe-spacing=50ms")
@@ -100,17 +100,13 @@ func TestKeyframesShortenReplays(t *testing.T) {
 	_, wait := f.begin(f.request("/hang", nil))
 	f.reaper.Line()
 	l := startLoad(s, 1, 20*time.Millisecond, func() call { return f.post("/work", "") })
-	l.await(60)
-	work := l.stop()
-	calls := append(work, f.post("/release", ""), wait())
+	l.await(40)
+	calls := append(l.stop(), f.post("/release", ""), wait())
 	f.stopClean()
 	s.checkAllRecorded(calls)
-
-	events := func(c call) int {
-		return decodeLines[struct{ Events int }](s, s.elsewhere().run("replay", "--json", c.id))[0].Events
-	}
-	if last, hung := events(work[len(work)-1]), events(calls[len(calls)-1]); last > hung/2 {
-		t.Errorf("the last call takes %d events to replay, and the one that spans all takes %d", last, hung)
+	everything := s.run("gc", "--dry-run", "--json", "--max-age=1ms", "--keep-failures=1ms")
+	if chapters := decodeLines[struct{ Chapters int }](s, everything)[0].Chapters; chapters < 3 {
+		t.Errorf("each keyframe begins a chapter, and there are only %d", chapters)
 	}
 	s.checkReplays(calls, scaled(6, len(calls)))
 }

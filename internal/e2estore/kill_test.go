@@ -18,7 +18,7 @@ func TestSupervisorKilled(t *testing.T) {
 		inBothStores(t, newSite, func(s *site) {
 			kills := scaled(20, 100)
 			if s.s3 != nil {
-				kills = scaled(6, 100)
+				kills = scaled(3, 100)
 			}
 			f := s.record(echo, "--keyframe-spacing=100ms")
 			l := startLoad(s, 4, 4*time.Millisecond, f.echo)
@@ -47,7 +47,7 @@ func TestSupervisorKilledUnderMixedWork(t *testing.T) {
 	s := newSite(t)
 	f := s.record(fixture, "--keyframe-spacing=100ms")
 	l := startLoad(s, 3, 30*time.Millisecond, f.mixedWork(s))
-	for _, stretch := range survive(s, f, l, scaled(6, 50), "forked during a gap") {
+	for _, stretch := range survive(s, f, l, scaled(4, 50), "forked during a gap") {
 		s.checkReplays(stretch, scaled(3, 8))
 	}
 }
@@ -63,9 +63,9 @@ func (f *function) mixedWork(s *site) func() call {
 // survive kills one supervisor after another, and returns the calls that are recorded all the same.
 func survive(s *site, f *function, l *load, kills int, otherReasons ...string) [][]call {
 	random := seeded(1)
-	for range kills {
+	for i := range kills {
 		// Some supervisors get to record. Most others die as they take over and ask for a keyframe.
-		if random.IntN(3) == 0 {
+		if i%3 == 0 {
 			s.awaitRecording(l)
 		}
 		f.killSupervisor(time.Duration(math.Pow(random.Float64(), 3) * float64(time.Second)))

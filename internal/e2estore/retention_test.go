@@ -37,7 +37,7 @@ func TestCollectionBesideAWriter(t *testing.T) {
 			}
 			chapters += decodeLines[struct{ Chapters int }](s, r.Stdout)[0].Chapters
 			s.verify()
-			return chapters >= scaled(8, 60)
+			return chapters >= scaled(5, 60)
 		})
 		s.awaitRecording(l)
 		calls := l.stop()

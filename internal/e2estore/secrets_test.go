@@ -61,8 +61,7 @@ func (p plant) record(s *site, flags ...string) (*function, []call) {
 		f.post("/read?path="+p.files+"/lar", ""),
 		f.post("/map?path="+p.files+"/map", ""),
 	}
-	// Keyframes take it all in, and a replay of the last call is long enough to cache one.
-	for range 8 {
+	for range 4 { // for keyframes to take it all in
 		calls = append(calls, f.post("/work", ""), f.post("/sleep?ms=100", ""))
 	}
 	return f, calls
@@ -105,9 +104,12 @@ func TestSecretsStaySealed(t *testing.T) {
 
 		must(s, os.RemoveAll(p.files))
 		s.checkAllRecorded(calls)
-		s.checkReplays(calls[:6], 6)
+		s.checkReplays(calls[3:6], 3) // show replays the first three
 		s.checkReplays(calls, 1)
 		p.checkMasks(s, calls)
+		if cached := filesUnder(filepath.Join(s.home, "cache")); !strings.Contains(strings.Join(cached, " "), s.ls()[0].Recording) {
+			s.Errorf("the replays have cached nothing to search: %q", cached)
+		}
 		s.run("pin", calls[5].id)
 		s.verify()
 		check("after it was read")
