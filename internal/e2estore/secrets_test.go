@@ -105,15 +105,26 @@ func TestSecretsStaySealed(t *testing.T) {
 		must(s, os.RemoveAll(p.files))
 		s.checkAllRecorded(calls)
 		s.checkReplays(calls[3:6], 3) // show replays the first three
-		s.checkReplays(calls, 1)
 		p.checkMasks(s, calls)
-		if cached := filesUnder(filepath.Join(s.home, "cache")); !strings.Contains(strings.Join(cached, " "), s.ls()[0].Recording) {
-			s.Errorf("the replays have cached nothing to search: %q", cached)
-		}
+		p.fillCache(s)
 		s.run("pin", calls[5].id)
 		s.verify()
 		check("after it was read")
 	})
+}
+
+// fillCache replays a call that is so far from any keyframe that the replay caches one.
+func (p plant) fillCache(s *site) {
+	f := s.record(fixture, "--keyframe-spacing=0")
+	calls := []call{f.post("/tell?log="+p.search["log"]+"&reply="+p.search["response"], p.search["body"])}
+	for range 60 {
+		calls = append(calls, f.post("/work", ""))
+	}
+	f.stopClean()
+	s.checkReplays(calls, 1)
+	if cached := filesUnder(filepath.Join(s.home, "cache")); !strings.Contains(strings.Join(cached, " "), s.ls()[0].Recording) {
+		s.Errorf("the replay has cached nothing to search: %q", cached)
+	}
 }
 
 func (p plant) checkMasks(s *site, calls []call) {
