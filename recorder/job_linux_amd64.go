@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -77,6 +78,8 @@ func functionName(command []string) string {
 
 // supervise returns the job's Config. Call finish once the supervisor has run.
 func (j *job) supervise(remark func(string)) (config supervisor.Config, finish func() error) {
+	// A supervisor's heap is mostly buffers, which cost next to nothing to collect.
+	debug.SetGCPercent(40)
 	config = supervisor.Config{
 		Recording: j.ID, Function: j.Manifest.Name, Started: j.Manifest.Started, Environ: j.Environ,
 		CacheDir: j.CacheDir, KeyframeInterval: j.KeyframeInterval, KeyframeSpacing: j.KeyframeSpacing,
