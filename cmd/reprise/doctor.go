@@ -70,8 +70,9 @@ func checkBuckets(ctx context.Context, stored *storeFlags, named []string) (chec
 	if strings.HasPrefix(config.Location, "s3://") {
 		checks = append(checks, doctor.StoreBucket(ctx, config.Location, os.Environ()))
 	} else if _, err := os.Stat(cmp.Or(config.Location, filepath.Join(config.Home, "store"))); err != nil || config.Home == "" {
-		return checks, nil // nothing was recorded, and opening the store would make keys
+		return checks, nil // nothing was recorded
 	}
+	config.ExistingKeys = true
 	s, err := store.Open(config)
 	if err != nil {
 		return append(checks, doctor.UnknownBuckets(err)), nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,6 +27,7 @@ with the same variables.`,
 		Args:    cobra.NoArgs,
 	}
 	flags := addStoreFlags(cmd)
+	flags.writes = true
 	policy, policyErr := retentionFromVariables()
 	cmd.Flags().Var((*age)(&policy.MaxAge), "max-age", "how long calls are kept (REPRISE_MAX_AGE)")
 	cmd.Flags().Var((*age)(&policy.KeepFailures), "keep-failures", "how long failed calls are kept (REPRISE_KEEP_FAILURES)")
@@ -79,6 +81,18 @@ func retentionFromVariables() (store.Retention, error) {
 		setFromVariable((*age)(&r.KeepFailures), "REPRISE_KEEP_FAILURES"),
 		setFromVariable((*byteSize)(&r.MaxSize), "REPRISE_MAX_SIZE"))
 	return r, err
+}
+
+// recorderRetention returns what a recorder applies by itself. Others may share any store but the
+// default folder, so there it deletes nothing unless a variable says what to keep.
+func recorderRetention(c store.Config) (store.Retention, error) {
+	location, _ := filepath.Abs(c.Location)
+	own, _ := filepath.Abs(filepath.Join(c.Home, "store"))
+	set := os.Getenv("REPRISE_MAX_AGE") + os.Getenv("REPRISE_KEEP_FAILURES") + os.Getenv("REPRISE_MAX_SIZE")
+	if c.Location != "" && location != own && set == "" {
+		return store.Retention{}, nil
+	}
+	return retentionFromVariables()
 }
 
 // age is a flag such as 36h or 7d.

@@ -30,6 +30,7 @@ Nothing is added if the store has the invocation. It expires as any call does, u
 		},
 	}
 	stored := addStoreFlags(cmd)
+	stored.writes = true
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		var ref reference
 		defer ref.Close()

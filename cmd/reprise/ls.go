@@ -44,7 +44,10 @@ If nothing matches, a remark says why.`,
 			return usageError(cmd, err)
 		}
 		s, err := settings.open()
-		if err != nil {
+		if errors.Is(err, store.ErrNotFound) {
+			remark(err.Error())
+			return nil
+		} else if err != nil {
 			return err
 		}
 		defer s.Close()

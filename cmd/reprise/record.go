@@ -9,6 +9,7 @@ import (
 
 	"github.com/reprise-faas/reprise/internal/platform"
 	"github.com/reprise-faas/reprise/recorder"
+	"github.com/reprise-faas/reprise/recording/store"
 )
 
 func recordCommand() *cobra.Command {
@@ -43,8 +44,9 @@ is 128+N. The status is 125 if the command could not be started.`,
 			return errors.New("there is no data folder: name a folder with -o, or set REPRISE_HOME")
 		case o.Dir == "":
 			if o.Store, err = settings.config(); err == nil {
-				o.Store.Remark = nil // about answers that nobody has asked for
-				o.Retention, err = retentionFromVariables()
+				_ = store.MakeKeys(o.Store) // here, to remark on it; the recorder reports a failure
+				o.Store.Remark = nil        // about answers that nobody has asked for
+				o.Retention, err = recorderRetention(o.Store)
 			}
 		case !cmd.Flags().Changed("keyframe-spacing"):
 			o.KeyframeSpacing = 0 // a folder is replayed whole

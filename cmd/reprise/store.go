@@ -10,7 +10,10 @@ import (
 )
 
 // storeFlags are the settings of every command that uses the store.
-type storeFlags struct{ settings store.Config }
+type storeFlags struct {
+	settings store.Config
+	writes   bool // so open makes keys, if there are none
+}
 
 // addStoreFlags gives a command, and those below it, the store's settings.
 func addStoreFlags(cmd *cobra.Command) *storeFlags {
@@ -48,6 +51,7 @@ func (f *storeFlags) open() (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.ExistingKeys = !f.writes
 	return store.Open(c)
 }
 

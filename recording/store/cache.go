@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"context"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/reprise-faas/reprise/recording/internal/chain"
 )
 
 // cacheName is what a value may be called. Names are in the clear.
@@ -67,8 +70,23 @@ func (s *Store) CachePut(id uuid.UUID, name string, write func(io.Writer) error)
 	if err := os.Rename(file.Name(), path); err != nil {
 		return err
 	}
+	if s.mayBeErased(id) {
+		os.Remove(path) // unless it was purged
+	}
 	s.trimCache()
 	return nil
+}
+
+// mayBeErased reports whether something that this Store has read of a recording may have been erased
+// since. Erase purges the cache after it has left its tombstone, so one of the two removes a value.
+func (s *Store) mayBeErased(id uuid.UUID) bool {
+	const skew = time.Hour
+	ctx, cancel := context.WithTimeout(context.Background(), uploadPatience)
+	defer cancel()
+	ts, err := s.chains.Tombstones(ctx, id)
+	return err != nil || slices.ContainsFunc(ts, func(t *chain.Tombstone) bool {
+		return t.Reason == chain.Erased && t.Time.After(s.opened.Add(-skew))
+	})
 }
 
 type boundedWriter struct {

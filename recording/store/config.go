@@ -27,12 +27,17 @@ type Config struct {
 
 	KeysFile    string // by default a file under Home/keys, which is made on first use
 	KeysCommand string // run by the shell, to print a key file
+	// ExistingKeys keeps Open from making keys. If nothing was ever recorded in the default folder, it
+	// then gives ErrNotFound.
+	ExistingKeys bool
 
 	SpoolLimit int64 // in bytes, for all writers to this store and namespace
 	CacheLimit int64 // likewise
 
 	// Remark, if set, is told what a user should know about an answer, such as that it may be stale.
 	Remark func(text string)
+
+	address string // Location, resolved
 }
 
 // Check finds what is wrong with the settings themselves. It reads neither the keys nor the store.
@@ -59,7 +64,7 @@ func (c Config) complete() (_ Config, err error) {
 	if !strings.Contains(c.Location, "://") {
 		c.Location, err = filepath.Abs(c.Location)
 	}
-	c.Namespace = cmp.Or(c.Namespace, DefaultNamespace)
+	c.address, c.Namespace = blob.Resolve(c.Location), cmp.Or(c.Namespace, DefaultNamespace)
 	c.SpoolLimit, c.CacheLimit = cmp.Or(c.SpoolLimit, DefaultSpoolLimit), cmp.Or(c.CacheLimit, DefaultCacheLimit)
 	return c, err
 }
@@ -78,7 +83,7 @@ func (c Config) keySource() keyring.Source {
 func (c Config) local(folder string) string {
 	name := "default"
 	if c.Location != c.defaultLocation() {
-		digest := sha256.Sum256([]byte(c.Location))
+		digest := sha256.Sum256([]byte(c.address))
 		name = hex.EncodeToString(digest[:8])
 	}
 	return filepath.Join(c.Home, folder, name)

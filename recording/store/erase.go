@@ -59,6 +59,10 @@ func (s *Store) Erase(ctx context.Context, v *recording.Invocation, options Eras
 	if e.unread != nil {
 		return nil, fmt.Errorf("%s may have a copy that is not erased: %w", v.ID, e.unread)
 	}
+	if e.filesWait {
+		s.remark("the recording goes on, so copies of files that the call read stay in it; " +
+			"run `reprise gc` when it has ended, to destroy those that no other call has read")
+	}
 	return &Erasure{
 		DryRun: d.dryRun, Invocation: v.ID, Time: e.time, Running: e.running,
 		Recordings: sortedIDs(e.touched), Others: sortedIDs(e.others),
@@ -78,6 +82,7 @@ type eraser struct {
 
 	others, touched map[uuid.UUID]bool
 	running         bool
+	filesWait       bool  // some that only erased events read stay until their recording ends
 	unread          error // of a recording that may be a copy; it keeps no other from being erased
 }
 
@@ -110,7 +115,14 @@ func (e *eraser) run(ctx context.Context, d *deleter) (again bool, err error) {
 		}
 		again = again || len(h.erasures()) > known
 	}
-	return again, nil
+	if again || d.dryRun {
+		return again, nil
+	}
+	// A copy may have been stored meanwhile: see withdrawIfErased.
+	now, err := e.family(ctx, d)
+	return slices.ContainsFunc(now, func(h *history) bool {
+		return !slices.ContainsFunc(family, func(old *history) bool { return old.id == h.id })
+	}), err
 }
 
 // family returns the invocation's recording, and after it all that have the same origin.
@@ -173,7 +185,7 @@ func (h *history) erase(ctx context.Context, reach cuts, e *eraser) error {
 	if err := h.followErasures(ctx); err != nil {
 		return err
 	}
-	stock := newInventory()
+	stock := h.newInventory()
 	if err := h.walkAgain(ctx, stock.visit); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/reprise-faas/reprise/internal/parts"
 	"github.com/reprise-faas/reprise/recording/internal/chain"
@@ -21,6 +22,7 @@ type cutter struct {
 	reach     cuts
 	processes lineage
 	eraser    *eraser
+	writing   bool // the recording is live
 
 	keyframes map[uint32]bool         // that events before a cut name
 	kept      []chain.Part            // the segments of cut logs that refer to packs, and stay whole or in part
@@ -46,7 +48,8 @@ func (h *history) cut(ctx context.Context, reach cuts, e *eraser) (changed bool,
 		return false, err
 	}
 	c := &cutter{
-		history: h, reach: reach, processes: processes, eraser: e, keyframes: map[uint32]bool{}, shortened: map[uint64]*newPart{},
+		history: h, reach: reach, processes: processes, eraser: e, writing: h.live(),
+		keyframes: map[uint32]bool{}, shortened: map[uint64]*newPart{},
 		files: map[chain.FileName]bool{}, since: math.MaxUint64, tombstone: &chain.Tombstone{Reason: chain.Erased},
 	}
 	var keyframes []chain.Part
@@ -130,7 +133,12 @@ func (c *cutter) fate(ctx context.Context, l *chain.Link, p *chain.Part) (goes b
 	_, cut := c.reach[p.Log]
 	switch s := p.Segment; {
 	case p.Kind == chain.File:
-		return !p.Object.Common && c.files[p.File], nil, nil
+		// A live writer counts on having its files, and may name any of them again.
+		goes = !p.Object.Common && c.files[p.File]
+		if goes && c.writing && c.eraser != nil {
+			c.eraser.filesWait = true
+		}
+		return goes && !c.writing, nil, nil
 	case p.Kind == chain.Catalog && c.eraser == nil:
 		return cut && c.tombstones.Erasing(p.Log, math.MaxUint64) == nil, nil, nil
 	case p.Kind == chain.Catalog:
@@ -226,14 +234,14 @@ func (c *cutter) spill(ctx context.Context) error {
 		return nil
 	}
 	slices.SortFunc(early.Replacements, byNumber)
-	return c.bury(ctx, early)
+	return c.store(ctx, early)
 }
 
 func byNumber(a, b chain.Part) int { return cmp.Compare(a.Number, b.Number) }
 
 func (c *cutter) running(log uint32) bool {
 	p := c.processes[log]
-	return p != nil && !p.ended && c.live()
+	return p != nil && !p.ended && c.writing
 }
 
 // finish stores the tombstone, unless the cuts have touched nothing new.
@@ -256,5 +264,14 @@ func (c *cutter) finish(ctx context.Context, spilled bool) error {
 		t.Invocations = append(t.Invocations, c.eraser.target.ID)
 	}
 	slices.SortFunc(t.Replacements, byNumber)
+	return c.store(ctx, t)
+}
+
+// store dates a tombstone as early as it can if its replacements were only moved. An eraser on another
+// machine may be replacing the same parts, and its replacements must count.
+func (c *cutter) store(ctx context.Context, t *chain.Tombstone) error {
+	if c.eraser == nil && len(t.Replacements) > 0 {
+		return c.buryAt(ctx, t, time.Time{})
+	}
 	return c.bury(ctx, t)
 }

@@ -22,10 +22,23 @@ func (r *rig) erase(c *fakeCall) *Erasure {
 	return e
 }
 
+func (r *rig) isLive(id uuid.UUID) bool {
+	r.t.Helper()
+	h, err := (&deleter{Store: r.Store, began: r.now()}).history(r.ctx, id, nil)
+	r.must(err)
+	h.tombstones, err = r.chains.Tombstones(r.ctx, id)
+	r.must(err)
+	r.must(h.walk(r.ctx))
+	return h.last != nil && h.live()
+}
+
 func (r *rig) wantDestroyed(calls ...*fakeCall) {
 	r.t.Helper()
 	left := r.decrypted()
 	for i, c := range calls {
+		if r.isLive(c.Recording) { // its files wait for its end
+			left = strings.ReplaceAll(left, "a file with "+c.secret, "")
+		}
 		if at := strings.Index(left, c.secret); at >= 0 {
 			r.t.Fatalf("call %d (log %d, event %d) is still in %q", i, c.Log, c.Request.First, left[max(0, at-30):at+len(c.secret)])
 		}

@@ -30,8 +30,6 @@ const (
 	// claimLife is how long a claim waits for its recording to be uploaded.
 	claimLife = 30 * day
 
-	autoInterval = 6 * time.Hour
-
 	deleterLock = "deleting"
 	gcStamp     = "collected"
 )
@@ -74,6 +72,7 @@ type deleter struct {
 
 	objects int
 	freed   int64
+	largest int // of the tombstones that it wrote, in bytes
 }
 
 // newDeleter waits for any other on this machine. Those on other machines are safe beside it, too.
@@ -128,42 +127,19 @@ type collector struct {
 	settled map[claim]bool       // the claims whose links were seen, which say what copy they hold, if any
 }
 
+func newCollector(d *deleter, policy Retention) *collector {
+	return &collector{deleter: d, policy: policy, open: map[uuid.UUID]bool{}, common: map[chain.Hash]int64{}, settled: map[claim]bool{}}
+}
+
 // GC uploads what is spooled, and deletes what has expired, what was erased, and what no link names. It
 // is safe beside writers and other runs, and finishes one that was interrupted. A recording that cannot
-// be read is left alone: GC then returns what it did to the others, with an error.
+// be read is left alone until all of it is too old: GC then returns what it did to the others, with an error.
 func (s *Store) GC(ctx context.Context, options GCOptions) (*Collection, error) {
 	report, err := s.collect(ctx, options)
 	if report != nil && report.Objects > 0 && !options.DryRun {
 		err = cmp.Or(err, s.Sync(ctx))
 	}
 	return report, err
-}
-
-// AutoGC runs GC unless one has begun in the last six hours, on this machine or by AutoGC on another.
-// It leaves the index alone.
-func (s *Store) AutoGC(ctx context.Context, policy Retention) error {
-	since := func(t time.Time) time.Duration { return s.now().Sub(t).Abs() }
-	here, err := os.Stat(s.stateFile(gcStamp))
-	if held, _ := filelock.Held(s.stateFile(deleterLock)); held || err == nil && since(here.ModTime()) < autoInterval {
-		return nil
-	}
-	if s.spool != nil {
-		// Each machine has files of its own to tidy now and then.
-		due := err != nil || since(here.ModTime()) > 7*day
-		for entry, err := range s.backend.List(ctx, s.layout.Collected(), "") {
-			if err != nil || !due && since(entry.Modified) < autoInterval {
-				return err
-			}
-		}
-		if err := s.backend.Put(ctx, s.layout.Collected(), strings.NewReader(""), 0); err != nil {
-			return err
-		}
-	}
-	_, err = s.collect(ctx, GCOptions{Retention: policy})
-	if ctx.Err() != nil {
-		os.Remove(s.stateFile(gcStamp)) // so that the next process goes on with it
-	}
-	return err
 }
 
 func (s *Store) collect(ctx context.Context, options GCOptions) (*Collection, error) {
@@ -176,12 +152,9 @@ func (s *Store) collect(ctx context.Context, options GCOptions) (*Collection, er
 	}
 	defer release()
 	if !d.dryRun {
-		_ = os.WriteFile(s.stateFile(gcStamp), []byte(d.began.UTC().Format(time.RFC3339)), 0o600) // the disk may be full
+		s.stampGC()
 	}
-	c := &collector{
-		deleter: d, policy: options.Retention, open: map[uuid.UUID]bool{},
-		common: map[chain.Hash]int64{}, settled: map[claim]bool{},
-	}
+	c := newCollector(d, options.Retention)
 	ids, err := s.chains.Recordings(ctx)
 	if err != nil {
 		return nil, err
@@ -207,6 +180,9 @@ func (s *Store) collect(ctx context.Context, options GCOptions) (*Collection, er
 		c.tidyState()
 		s.forgetHeads(ids)
 		s.trimCache()
+		if c.largest > 0 {
+			s.layBallast(c.largest)
+		}
 	}
 	c.report.DryRun, c.report.Objects, c.report.Freed = c.dryRun, c.objects, c.freed
 	for _, size := range c.common {
@@ -226,6 +202,11 @@ func (c *collector) collectPatiently(ctx context.Context, id uuid.UUID, keys []s
 			break
 		}
 		keys = now[id]
+	}
+	if errors.Is(err, chain.ErrDamaged) {
+		if expired, failure := c.expireDamaged(ctx, id, keys); expired {
+			return failure
+		}
 	}
 	return err
 }
@@ -259,7 +240,7 @@ func (c *collector) tidyState() {
 	for _, entry := range entries {
 		name, _, _ := strings.Cut(entry.Name(), ".")
 		id, err := uuid.Parse(name)
-		if err != nil || c.open[id] || c.writerOf(id) == writerAlive {
+		if err != nil || c.open[id] || c.attended(id) {
 			continue
 		}
 		if info, err := entry.Info(); err == nil && c.olderThan(day, info.ModTime()) {

@@ -3,6 +3,7 @@ package store
 import (
 	"crypto/rand"
 	"errors"
+	"io"
 	"os"
 	"syscall"
 )
@@ -11,15 +12,18 @@ import (
 // the space for that on a full disk.
 const (
 	ballastName = "ballast"
-	ballastSize = 32 << 10
+	ballastSize = 128 << 10
 )
 
-func (s *Store) layBallast() {
-	name := s.stateFile(ballastName)
-	if info, err := os.Stat(name); err != nil || info.Size() < ballastSize {
-		noise := make([]byte, ballastSize) // zeros might take no space
-		_, _ = rand.Read(noise)
-		_ = os.WriteFile(name, noise, 0o600) // the next writer tries again
+// layBallast makes room for a tombstone of this size, and for what it will have grown by.
+func (s *Store) layBallast(tombstone int) {
+	file, err := os.OpenFile(s.stateFile(ballastName), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return // the next writer tries again
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err == nil {
+		_, _ = io.CopyN(file, rand.Reader, int64(ballastSize+2*tombstone)-info.Size()) // zeros might take no space
 	}
 }
 

@@ -13,6 +13,9 @@ import (
 	"github.com/reprise-faas/reprise/recording/internal/chain"
 )
 
+// damagedDoom is the doom that Verify gives a copy. It stays as long as the copy.
+const damagedDoom = chain.Doom + "damaged"
+
 type claim struct {
 	recording uuid.UUID
 	name      chain.FileName
@@ -29,10 +32,14 @@ func (c *collector) collectFiles(ctx context.Context) error {
 	// while: a writer's listing may have seen the copy, and not got to the doom yet.
 	doom := chain.Doom + rand.Text()
 	var doomed []blob.Entry
+	var lastCopy string // its dooms follow it in the listing
 	for entry, err := range c.backend.List(ctx, c.layout.Files(), "") {
 		name, hash, ok := copyOf(entry)
+		if ok {
+			lastCopy = entry.Key
+		}
 		switch {
-		case err != nil:
+		case err != nil, entry.Key == lastCopy+damagedDoom:
 		case strings.Contains(entry.Key, chain.Doom):
 			if c.olderThan(grace, entry.Modified) {
 				err = c.remove(ctx, entry)

@@ -96,10 +96,10 @@ func (h *history) live() bool {
 	if h.last.Closed {
 		return false
 	}
-	switch h.writerOf(h.id) {
-	case writerAlive:
+	switch {
+	case h.attended(h.id):
 		return true
-	case writerDead:
+	case h.writerOf(h.id) == writerDead:
 		return !h.olderThan(deadHere, h.last.Time)
 	}
 	return !h.olderThan(deadElsewhere, h.last.Time)
@@ -123,7 +123,12 @@ func (h *history) erasures() (hashes []chain.Hash) {
 
 // bury stores a tombstone, after the links that it refers to.
 func (h *history) bury(ctx context.Context, t *chain.Tombstone) error {
-	t.Recording, t.Time, t.Erasures = h.id, h.now(), h.erasures()
+	return h.buryAt(ctx, t, h.now())
+}
+
+// buryAt dates the tombstone as given, or else just after the latest.
+func (h *history) buryAt(ctx context.Context, t *chain.Tombstone, at time.Time) error {
+	t.Recording, t.Time, t.Erasures = h.id, at, h.erasures()
 	t.Next, t.Head = h.last.Sequence+1, h.last.Hash
 	// The latest replacement counts, whatever the clocks say.
 	if n := len(h.tombstones); n > 0 && !t.Time.After(h.tombstones[n-1].Time) {
@@ -131,7 +136,7 @@ func (h *history) bury(ctx context.Context, t *chain.Tombstone) error {
 	}
 	if !h.dryRun {
 		stored, err := t.Sign(h.keys)
-		if err == nil {
+		if h.largest = max(h.largest, len(stored)); err == nil {
 			err = h.upload(ctx)
 		}
 		if err == nil {

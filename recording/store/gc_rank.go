@@ -49,7 +49,7 @@ func (c *collector) expires(u *unit) bool {
 // rank completes a survey: it gives each unit its standing, and each pack and file a unit.
 func (c *collector) rank(s *survey, h *history) {
 	live := h.live()
-	pinned := h.first.Header.Pinned && (live || h.last.Closed) && len(h.erasures()) == 0
+	pinned := h.first.Header.Pinned && (live || h.last.Closed) && !s.allErased(h)
 	// A keyframe or a pack may be stored ahead of the event that refers to it.
 	awaited := func(stored int64) bool { return pinned || live && !c.olderThan(grace, time.Unix(0, stored)) }
 	for _, u := range s.keyframes {
@@ -77,6 +77,16 @@ func (c *collector) rank(s *survey, h *history) {
 	slices.SortStableFunc(s.units, func(a, b *unit) int { return c.worthOf(b.standing).compare(c.worthOf(a.standing)) })
 	s.placePacks(awaited)
 	s.placeFiles(h.last.Closed)
+}
+
+// allErased reports whether erasures have left no call whole. They may have cut only what follows one.
+func (s *survey) allErased(h *history) bool {
+	for log, surveyed := range s.logs {
+		if last := surveyed.firstEnd; last != 0 && h.tombstones.Erasing(log, last) == nil {
+			return false
+		}
+	}
+	return len(h.erasures()) > 0
 }
 
 // connect says what each stretch of a log needs, and returns the one with which its last chapter begins.

@@ -161,7 +161,7 @@ func TestGCBesideWriterAndGC(t *testing.T) {
 	r.wantReplay(f.calls[len(f.calls)-1])
 }
 
-func TestDamagedRecordingIsLeftAlone(t *testing.T) {
+func TestDamagedRecordingExpiresOnlyWhole(t *testing.T) {
 	r := newRig(t, Config{})
 	damaged, p := r.serve()
 	p.call()
@@ -169,9 +169,13 @@ func TestDamagedRecordingIsLeftAlone(t *testing.T) {
 	sound, _ := r.serve()
 	sound.close()
 	r.must(r.backend.Delete(r.ctx, r.layout.Link(damaged.subject.ID, 2)))
-	c, err := r.GC(r.ctx, GCOptions{})
+	c, err := r.GC(r.ctx, GCOptions{Retention: Retention{KeepFailures: day}})
 	if !errors.Is(err, chain.ErrDamaged) || c.Recordings != 1 || !strings.Contains(r.decrypted(), library) {
 		t.Errorf("got %+v, %v", c, err)
+	}
+	r.wait(day)
+	if c := r.gc(Retention{KeepFailures: day}); c.Recordings != 1 || strings.Contains(r.decrypted(), library) {
+		t.Errorf("a day later: got %+v", c)
 	}
 }
 

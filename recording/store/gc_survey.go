@@ -66,6 +66,7 @@ type stretch struct {
 type surveyedLog struct {
 	stretches []*stretch
 	ended     bool
+	firstEnd  uint64           // the last event of the calls in its first catalog, or 0
 	spanning  map[[2]int]*unit // the catalogs whose calls run from one stretch to another
 }
 
@@ -136,6 +137,9 @@ func (s *survey) visit(l *chain.Link, list []chain.Part) error {
 			summary, err := catalog.DecodeSummary(p.Summary)
 			if err != nil {
 				return err
+			}
+			if log := s.log(p.Log); log.firstEnd == 0 && len(summary.Logs) > 0 {
+				log.firstEnd = summary.Logs[0].Calls.Last
 			}
 			payer = s.unitOfCalls(s.log(p.Log), summary)
 			payer.add(p)

@@ -4,12 +4,13 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"os"
+	"math"
 	"path"
 	"slices"
 
 	"github.com/google/uuid"
 
+	"github.com/reprise-faas/reprise/internal/parts"
 	"github.com/reprise-faas/reprise/recording/internal/blob"
 	"github.com/reprise-faas/reprise/recording/internal/chain"
 )
@@ -32,7 +33,7 @@ func (c *collector) collectRecording(ctx context.Context, id uuid.UUID, tombston
 			return err
 		}
 	}
-	s, stock := newSurvey(), newInventory()
+	s, stock := newSurvey(), h.newInventory()
 	if err := h.walk(ctx, s.visit, stock.visit); err != nil {
 		return err
 	}
@@ -52,7 +53,7 @@ func (c *collector) collectRecording(ctx context.Context, id uuid.UUID, tombston
 		if err := h.expire(ctx, &chain.Tombstone{Parts: expired}); err != nil {
 			return err
 		}
-		stock = newInventory()
+		stock = h.newInventory()
 		if err := errors.Join(h.purge(), h.walkAgain(ctx, stock.visit)); err != nil {
 			return err
 		}
@@ -106,11 +107,9 @@ func (h *history) purge() error {
 // removeRecording deletes the links last, since they are what makes the next run look.
 func (c *collector) removeRecording(ctx context.Context, h *history) error {
 	if c.spool != nil && !c.dryRun {
-		// A writer that came back could not see the tombstone.
-		if err := (&tip{Version: tipVersion, Closed: true}).save(c.stateFile(h.id.String() + writtenTip)); err != nil {
+		if err := c.noteExpired(h.id); err != nil {
 			return err
 		}
-		os.Remove(c.stateFile(h.id.String() + uploadedTip))
 	}
 	c.open[h.id] = false
 	if err := errors.Join(h.purge(), c.releaseClaims(ctx, h.id, nil)); err != nil {
@@ -140,10 +139,14 @@ type inventory struct {
 	common       map[chain.FileName]bool
 	files        int // standing or not
 
-	empty  []chain.Hole // runs of links with no standing part; one that begins a log is a run by itself
+	empty  []chain.Hole // runs of links with no standing part; one that may be spared is a run by itself
 	joins  bool         // the last of them may grow
 	births map[uint32]birth
 	logs   map[uint32]bool // with standing parts
+
+	tombstones chain.Tombstones
+	private    map[chain.FileName]bool   // the standing files that are not common
+	suspects   map[chain.FileName]uint64 // the first link in which erased events name each of those
 }
 
 // A birth is where a chain says whose child a log is.
@@ -152,8 +155,11 @@ type birth struct {
 	link   uint64
 }
 
-func newInventory() *inventory {
-	return &inventory{common: map[chain.FileName]bool{}, births: map[uint32]birth{}, logs: map[uint32]bool{}}
+func (h *history) newInventory() *inventory {
+	return &inventory{
+		common: map[chain.FileName]bool{}, births: map[uint32]birth{}, logs: map[uint32]bool{},
+		tombstones: h.tombstones, private: map[chain.FileName]bool{}, suspects: map[chain.FileName]uint64{},
+	}
 }
 
 func abridge(h chain.Hash) uint64 { return binary.LittleEndian.Uint64(h[:]) }
@@ -161,7 +167,9 @@ func abridge(h chain.Hash) uint64 { return binary.LittleEndian.Uint64(h[:]) }
 func (v *inventory) visit(l *chain.Link, standing []chain.Part) error {
 	start := len(v.used)
 	for _, p := range standing {
-		v.logs[p.Log] = true
+		if v.logs[p.Log] = true; p.Kind == chain.File && !p.Object.Common {
+			v.private[p.File] = true
+		}
 		if p.Object.Common {
 			v.common[p.File] = true
 		} else {
@@ -184,6 +192,7 @@ func (v *inventory) visit(l *chain.Link, standing []chain.Part) error {
 			for _, child := range p.Segment.Children {
 				v.births[child.Log], fertile = birth{p.Log, l.Sequence}, true
 			}
+			fertile = v.noteSuspects(l, p.Segment) || fertile
 		}
 	}
 	if len(standing) > 0 {
@@ -197,6 +206,24 @@ func (v *inventory) visit(l *chain.Link, standing []chain.Part) error {
 	}
 	v.joins = !fertile
 	return nil
+}
+
+// noteSuspects reports whether a segment is the first sign that a file may have to be erased.
+func (v *inventory) noteSuspects(l *chain.Link, s *parts.Segment) (first bool) {
+	last := s.First + s.Count - 1
+	if s.Keyframe != 0 {
+		last = math.MaxUint64
+	}
+	if v.tombstones.Erasing(s.Log, last) == nil {
+		return false
+	}
+	for _, text := range s.Files {
+		name := chain.FileName([]byte(text))
+		if _, seen := v.suspects[name]; !seen && v.private[name] {
+			v.suspects[name], first = l.Sequence, true
+		}
+	}
+	return first
 }
 
 // removeObjects deletes those that only gone parts name, and old ones that nothing names.
@@ -228,9 +255,12 @@ func (h *history) mayBeNamed(object chain.Object) bool {
 }
 
 // removeLinks spares those that a writer would resume from, and those by which Erase finds the
-// descendants of a process.
+// descendants of a process and the files that wait for the recording to end.
 func (h *history) removeLinks(ctx context.Context, v *inventory) error {
 	spared := map[uint64]bool{}
+	for _, link := range v.suspects {
+		spared[link] = true
+	}
 	for log := range v.logs {
 		for b, ok := v.births[log]; ok; b, ok = v.births[log] {
 			spared[b.link] = true

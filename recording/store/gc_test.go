@@ -133,6 +133,7 @@ func TestWhoIsExempt(t *testing.T) {
 	p.call()
 	dead.commit()
 	dead.w.Drop()
+	r.leave(dead.subject.ID)
 	far, p := r.another(t.TempDir()).serve()
 	p.call()
 	far.commit()

@@ -18,6 +18,8 @@ import (
 // ErrNotFound means that nothing matches. The error that wraps it says why.
 var ErrNotFound = errors.New("not found")
 
+const errEmpty = miss("the store is empty; record a server with `reprise record -- COMMAND`, or name another with --store and --namespace")
+
 type miss string
 
 func (m miss) Error() string { return string(m) }
@@ -58,7 +60,7 @@ func explainScope(v *index.View, f *Filter) error {
 	if deleted, err := v.Deletions(); err != nil || len(deleted.Recordings) > 0 {
 		return cmp.Or[error](err, miss("the store is empty: every recording has expired or was erased"))
 	}
-	return miss("the store is empty; record a server with `reprise record -- COMMAND`, or name another with --store and --namespace")
+	return errEmpty
 }
 
 // explain says why a search has found nothing.

@@ -30,6 +30,8 @@ type spool struct {
 	used     atomic.Int64 // in bytes: as last measured, plus this process's changes since
 	failedAt atomic.Int64 // in Unix nanoseconds
 
+	verdict keyVerdict
+
 	start    sync.Once
 	measured chan struct{} // closed after the first time
 	wakeup   chan struct{}

@@ -19,11 +19,10 @@ const (
 	slowestUpload   = 32 << 10 // bytes a second
 )
 
+var errExpired = errors.New("the recording has expired")
+
 // send uploads a link's objects, and then the link.
-func (p *spool) send(ctx context.Context, l *chain.Link, next chain.Position) error {
-	if err := p.checkPlace(ctx, l, next); err != nil {
-		return err
-	}
+func (p *spool) send(ctx context.Context, l *chain.Link) error {
 	for _, part := range objectsOf(l) {
 		if err := p.sendObject(ctx, l.Recording, part); err != nil {
 			return err
@@ -39,24 +38,37 @@ func (p *spool) send(ctx context.Context, l *chain.Link, next chain.Position) er
 	return p.store.backend.Put(ctx, key, bytes.NewReader(stored), l.Size)
 }
 
+// far reads only the backend.
+func (s *Store) far() *chain.Reader {
+	return &chain.Reader{Layout: s.layout, Keys: s.keys, Backend: s.backend}
+}
+
 // checkPlace makes sure that a link goes on from what the backend has, and overwrites no other chain.
-func (p *spool) checkPlace(ctx context.Context, l *chain.Link, next chain.Position) error {
-	if l.Sequence > 0 && l.Sequence == next.Sequence && l.Previous == next.Previous {
-		return nil
+func (p *spool) checkPlace(ctx context.Context, l *chain.Link) error {
+	if l.Sequence == 0 {
+		if err := p.checkKeys(ctx); err != nil {
+			return err
+		}
 	}
 	ctx, cancel := patience(ctx, 0)
 	defer cancel()
-	far := &chain.Reader{Layout: p.store.layout, Keys: p.store.keys, Backend: p.store.backend}
-	other, err := far.Link(ctx, l.Recording, max(l.Sequence, 1)-1)
+	other, err := p.store.far().Link(ctx, l.Recording, max(l.Sequence, 1)-1)
 	switch {
 	case errors.Is(err, blob.ErrNotFound) && l.Sequence == 0:
 		return nil
-	case err != nil && !errors.Is(err, blob.ErrNotFound):
+	case errors.Is(err, blob.ErrNotFound):
+		ts, err := p.store.far().Tombstones(ctx, l.Recording)
+		if _, deleted := ts.HoleAt(l.Sequence - 1); err != nil || deleted {
+			return err
+		} else if ts.Whole() != nil {
+			return errExpired
+		}
+	case err != nil:
 		return err
-	case err == nil && (other.Hash == l.Hash || other.Hash == l.Previous):
+	case other.Hash == l.Hash || other.Hash == l.Previous:
 		return nil
 	}
-	return fmt.Errorf("link %d of recording %s does not go on from what the store has; to give the spooled part up, remove %s/%s",
+	return fmt.Errorf("link %d of recording %s does not go on from what the store has; is the store mounted? To give the spooled part up, remove %s/%s",
 		l.Sequence, l.Recording, p.store.config.local("spool"), p.store.layout.Chain(l.Recording))
 }
 

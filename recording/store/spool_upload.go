@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -65,6 +66,9 @@ func (p *spool) uploadSome(ctx context.Context, id uuid.UUID, keep time.Duration
 		return 0, err
 	}
 	n, failure := p.sendBatch(ctx, id, t)
+	if errors.Is(failure, errExpired) {
+		return 0, p.dropExpired(ctx, id)
+	}
 	// The tip is saved before links leave the spool, for a writer that resumes.
 	if n > 0 {
 		if err := p.store.withBallast(func() error { return t.save(name) }); err != nil {
@@ -90,8 +94,12 @@ func (p *spool) sendBatch(ctx context.Context, id uuid.UUID, t *tip) (n int, err
 	}
 	for entry, err := range p.blobs.List(ctx, p.store.layout.Links(id), after) {
 		l, err := p.listedLink(ctx, id, entry, err)
+		// The backend may have lost what it was sent, so the tip is trusted only within a batch.
+		if err == nil && (n == 0 || l.Previous != t.Next.Previous) {
+			err = p.checkPlace(ctx, l)
+		}
 		if err == nil {
-			err = p.send(ctx, l, t.Next)
+			err = p.send(ctx, l)
 		}
 		if err != nil {
 			return n, err
@@ -188,5 +196,25 @@ func (p *spool) dropLeftovers(ctx context.Context, id uuid.UUID) error {
 			return err
 		}
 	}
+	return nil
+}
+
+// dropExpired stops the writer of a recording that the store no longer has, and frees its share of the spool.
+func (p *spool) dropExpired(ctx context.Context, id uuid.UUID) error {
+	if err := p.store.noteExpired(id); err != nil {
+		return err
+	}
+	// The links go last, since they are what makes the next round look.
+	for _, prefix := range []string{p.store.layout.Objects(id), p.store.layout.Links(id)} {
+		for entry, err := range p.blobs.List(ctx, prefix, "") {
+			if err == nil {
+				err = p.store.removeNear(ctx, entry.Key, entry.Size)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	p.store.remark(fmt.Sprintf("recording %s has expired in the store, so what was spooled for it is dropped", id))
 	return nil
 }

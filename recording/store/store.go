@@ -22,16 +22,18 @@ import (
 
 // A Store is one namespace of a store. It is safe for concurrent use.
 type Store struct {
-	config  Config // complete
-	layout  chain.Layout
-	keys    *keyring.Ring
-	backend blob.Backend
-	chains  *chain.Reader
-	spool   *spool // nil for the default folder
-	index   *index.Index
-	caveats sync.Map // those that were remarked on
-	batch   int      // of replacements in one tombstone
-	now     func() time.Time
+	config    Config // complete
+	layout    chain.Layout
+	keys      *keyring.Ring
+	backend   blob.Backend
+	chains    *chain.Reader
+	spool     *spool // nil for the default folder
+	index     *index.Index
+	caveats   sync.Map // those that were remarked on
+	attending sync.Map // the recorderLock of each recording that was appended to and is not closed, by id
+	opened    time.Time
+	batch     int // of replacements in one tombstone
+	now       func() time.Time
 }
 
 // Open reads the keys, and touches no network.
@@ -40,11 +42,11 @@ func Open(c Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{config: c, layout: chain.Layout(c.Namespace), batch: maxReplacements, now: time.Now}
+	s := &Store{config: c, layout: chain.Layout(c.Namespace), batch: maxReplacements, opened: time.Now(), now: time.Now}
 	if s.backend, err = blob.Open(c.Location); err != nil {
 		return nil, err
 	}
-	if s.keys, err = keyring.Load(c.keySource()); err != nil {
+	if s.keys, err = c.loadKeys(); err != nil {
 		return nil, err
 	}
 	s.chains = &chain.Reader{Layout: s.layout, Keys: s.keys, Backend: s.backend}
@@ -60,6 +62,9 @@ func Open(c Config) (*Store, error) {
 
 // Close releases the store. Its Writers must be closed or dropped first.
 func (s *Store) Close() error {
+	for id := range s.attending.Range {
+		s.leave(id.(uuid.UUID))
+	}
 	s.spool.close()
 	s.index.Close()
 	return nil

@@ -138,7 +138,8 @@ func (v *verifier) run(ctx context.Context) error {
 	return nil
 }
 
-// checkCommon checks the files that recordings share, once for them all.
+// checkCommon checks the files that recordings share, once for them all. It dooms a damaged copy, so
+// that the next writer stores another.
 func (v *verifier) checkCommon(ctx context.Context) error {
 	problems, err := v.common.load(ctx, v.backend, v.layout.Files(), func(key string) (chain.Hash, bool) {
 		if strings.Contains(key, chain.Doom) {
@@ -147,7 +148,15 @@ func (v *verifier) checkCommon(ctx context.Context) error {
 		return chain.ParseHash(path.Base(key))
 	})
 	v.result.Problems = append(v.result.Problems, problems...)
-	return err
+	if err != nil {
+		return err
+	}
+	for _, p := range problems {
+		if !strings.Contains(p.Key, chain.Doom) && v.backend.Put(ctx, p.Key+damagedDoom, strings.NewReader(""), 0) != nil {
+			v.remark("cannot mark " + p.Key + " as damaged, so new recordings will use it; verify with the right to write")
+		}
+	}
+	return nil
 }
 
 // checkRecording starts again if it finds something missing and the tombstones have changed, since a

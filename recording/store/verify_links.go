@@ -92,8 +92,7 @@ func (c *chainCheck) readLink(ctx context.Context, sequence uint64) (*chain.Link
 	if err != nil || !c.spooled.Has(sequence) {
 		return l, err
 	}
-	far := chain.Reader{Layout: c.layout, Keys: c.keys, Backend: c.backend}
-	switch uploaded, err := far.Link(ctx, c.id, sequence); {
+	switch uploaded, err := c.far().Link(ctx, c.id, sequence); {
 	case err == nil && uploaded.Hash != l.Hash:
 		return nil, chain.ErrDamaged
 	case err != nil && !errors.Is(err, blob.ErrNotFound):

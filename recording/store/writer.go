@@ -40,7 +40,8 @@ type Subject struct {
 
 	Pinned bool // the recording does not expire
 	// Origin is the recording that this one copies a part of, with the same logs and event numbers.
-	// What is erased from one is erased from the other.
+	// What is erased from one is erased from the other. A copy is committed in pieces as it grows,
+	// and Close destroys it and fails if one of its calls was erased.
 	Origin uuid.UUID
 }
 
@@ -51,6 +52,9 @@ type Writer struct {
 	id       uuid.UUID
 	lock     *filelock.Lock // nil once released
 	progress parts.Progress
+
+	origin     uuid.UUID
+	lastEvents map[uint32]uint64 // of a copy's calls, by log
 
 	catalogs map[uint32]*catalog.Builder // by log, of the commit in the making
 	spare    *catalog.Builder
@@ -84,20 +88,25 @@ func (s *Store) Append(subject Subject) (_ *Writer, err error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot lock the recording: %w", err)
 	}
+	s.attend(ctx, subject.ID)
 	defer func() {
+		if errors.Is(err, ErrClosed) {
+			s.leave(subject.ID)
+		}
 		if s.noteStall(subject.ID, err); err != nil {
 			lock.Release()
 		}
 	}()
 	w := &Writer{
 		store: s, id: subject.ID, lock: lock, queue: newQueue(), done: make(chan struct{}),
+		origin: subject.Origin, lastEvents: map[uint32]uint64{},
 		catalogs: map[uint32]*catalog.Builder{}, adding: map[chain.FileName]chan struct{}{},
 	}
 	if w.tip, err = s.findTip(subject.ID); err != nil {
 		return nil, err
 	}
 	_ = s.dropUncommitted(subject.ID, w.tip.Next.Sequence) // or GC does
-	s.layBallast()
+	s.layBallast(0)
 	if err := s.spool.admit(); err != nil {
 		return nil, err
 	}
@@ -153,6 +162,9 @@ func (w *Writer) add(p chain.Part, data []byte) error {
 
 // AddInvocation lists an invocation with the next commit, in place of any earlier entry with its id.
 func (w *Writer) AddInvocation(v *recording.Invocation) {
+	if w.isCopy() {
+		w.lastEvents[v.Log] = max(w.lastEvents[v.Log], v.LastEvent)
+	}
 	b := w.catalogOf(v.Log)
 	if b.Add(v); b.Size() >= catalogSize {
 		w.addCatalog(v.Log)
@@ -222,6 +234,9 @@ func (w *Writer) Close() error {
 		w.unsent = fmt.Errorf("the recording is not all in the store yet: %w\nit waits in %s for the next `reprise record` or `reprise gc`",
 			err, w.store.config.local("spool"))
 	}
+	if w.isCopy() {
+		return w.withdrawIfErased()
+	}
 	return nil
 }
 
@@ -249,6 +264,7 @@ func (w *Writer) release() error {
 		_ = w.tip.save(w.store.stateFile(w.id.String() + writtenTip)) // it only saves time
 	}
 	if w.tip.Closed {
+		w.store.leave(w.id)
 		w.lock.Remove()
 	} else {
 		w.lock.Release()

@@ -27,6 +27,7 @@ type draft struct {
 	parts   []chain.Part
 	waiting map[int][]byte // the sealed bytes of parts that have no object yet, by index
 	size    int            // of those
+	total   int64          // of all its parts
 }
 
 func (w *Writer) work() {
@@ -59,13 +60,20 @@ func (w *Writer) do(d *draft, j job) error {
 			return err
 		}
 		l := &chain.Link{Parts: d.parts, Closed: j.last}
-		d.parts = nil
+		d.parts, d.total = nil, 0
 		return w.publish(l)
 	}
 	sealed, err := w.store.keys.Seal(j.part.Kind.Label(), j.data)
 	if err != nil {
 		return err
 	}
+	if err := w.addSealed(d, j, sealed); err != nil {
+		return err
+	}
+	return w.commitPiece(d, len(sealed))
+}
+
+func (w *Writer) addSealed(d *draft, j job, sealed []byte) error {
 	if len(sealed) >= ownObject {
 		err := w.putParts([]*chain.Part{&j.part}, [][]byte{sealed})
 		d.parts = append(d.parts, j.part)
@@ -131,7 +139,7 @@ func join(members []*chain.Part, sealed [][]byte, links uint64) (chain.Object, [
 }
 
 func (w *Writer) put(key string, content io.Reader, size int64) error {
-	if err := w.store.spool.reserve(size); err != nil {
+	if err := w.reserve(size); err != nil {
 		return err
 	}
 	return w.store.nearest().Put(context.Background(), key, content, size)
@@ -166,6 +174,9 @@ func (w *Writer) publish(l *chain.Link) error {
 	}
 	if w.tip.Closed {
 		return ErrClosed
+	}
+	if err := w.store.checkNotExpired(w.id); err != nil {
+		return err
 	}
 	l.Recording, l.Time = w.id, w.store.now()
 	l.Sequence, l.Previous, l.FirstPart = w.tip.Next.Sequence, w.tip.Next.Previous, w.tip.NextPart

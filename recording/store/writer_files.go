@@ -41,7 +41,8 @@ func (w *Writer) AddFile(digest string, common bool, pack func(io.Writer) error)
 		p.Object, err = w.store.findCopy(w.id, name)
 	}
 	if err == nil && p.Object.Size == 0 {
-		p.Object.Common = common
+		// What a copy calls common may be code that its call made, which Erase must reach.
+		p.Object.Common = common && !w.isCopy()
 		err = w.putFile(&p, pack)
 	}
 	if err != nil {

@@ -31,6 +31,8 @@ const (
 // The state files of a recording are named by its id and one of these.
 const (
 	writerLock   = ".writing"
+	recorderLock = ".recording"
+	expiredMark  = ".expired"
 	uploaderLock = ".uploading"
 	writtenTip   = ".written"
 	uploadedTip  = ".uploaded"
@@ -110,6 +112,9 @@ func loadTip(name string) (*tip, error) {
 
 // findTip reads the links after the latest saved tip. The caller has the writer's lock.
 func (s *Store) findTip(id uuid.UUID) (*tip, error) {
+	if err := s.checkNotExpired(id); err != nil {
+		return nil, err
+	}
 	ctx := context.Background()
 	near := s.near()
 	ts, err := near.Tombstones(ctx, id)

@@ -64,7 +64,7 @@ func (f *File) Import(ctx context.Context, s *store.Store, o ImportOptions) (Imp
 	if err != nil {
 		return Imported{}, err
 	}
-	// The events and the invocation are one commit, so an import that is cut short lists nothing.
+	// The invocation is in the last commit, so an import that is cut short lists nothing.
 	if err := c.fromOrigin(recording.NewWriter(sink), &inv); err != nil {
 		sink.Drop()
 		return Imported{}, err

@@ -80,6 +80,16 @@ func parseAddress(location string) (address, error) {
 	return a, err
 }
 
+// Resolve returns a text that is the same for locations that lead to the same place, given the environment.
+func Resolve(location string) string {
+	if strings.Contains(location, "://") {
+		if a, err := parseAddress(location); err == nil {
+			return a.endpoint.String() + " " + a.url("")
+		}
+	}
+	return location
+}
+
 func parseEndpoint(text string) (*url.URL, error) {
 	u, err := url.Parse(strings.TrimSuffix(text, "/"))
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" ||

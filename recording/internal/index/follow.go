@@ -25,9 +25,9 @@ func (v *View) follow(ctx context.Context, urgent bool) error {
 		patience = shortPatience
 	}
 	v.index.source.retry()
-	damaged, err := v.followOnce(ctx, patience)
+	damaged, err := v.followOnce(ctx, patience, urgent && !v.index.dormantAreDue())
 	if err == nil && len(damaged) > 0 { // or else gc has deleted something since its tombstones were listed
-		damaged, err = v.followOnce(ctx, patience)
+		damaged, err = v.followOnce(ctx, patience, false)
 	}
 	if len(damaged) > 3 {
 		damaged = append(damaged[:2], fmt.Errorf("%d more recordings cannot be read to their end; run `reprise verify`", len(damaged)-2))
@@ -36,13 +36,18 @@ func (v *View) follow(ctx context.Context, urgent bool) error {
 	return err
 }
 
-func (v *View) followOnce(ctx context.Context, patience time.Duration) (damaged []error, err error) {
+func (v *View) followOnce(ctx context.Context, patience time.Duration, skipDormant bool) (damaged []error, err error) {
 	if damaged, err = v.followTombstones(ctx, patience); err != nil {
 		return nil, err
 	}
 	ids, err := v.openRecordings(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if skipDormant {
+		if ids, err = v.withoutDormant(ids); err != nil {
+			return nil, err
+		}
 	}
 	problems, failures := make([]error, len(ids)), make([]error, len(ids))
 	inParallel(len(ids), func(i int) { problems[i], failures[i] = v.followChain(ctx, ids[i]) })
