@@ -29,7 +29,11 @@ func TestServersInTheStore(t *testing.T) {
 				return r.Stdout
 			}
 
-			p := c.Reprise(t, slices.Concat([]string{"record", "--keyframe-spacing=50ms", "--keyframe-every=150ms", "--"}, c.Args)...).Start(t)
+			keyframes := "--keyframe-spacing=50ms"
+			if len(c.Args) == 1 { // a compiled server may get through all the calls in less
+				keyframes = "--keyframe-every=10ms"
+			}
+			p := c.Reprise(t, slices.Concat([]string{"record", keyframes, "--"}, c.Args)...).Start(t)
 			l, _ := s.exercise(t, "recorded", p, p.Line())
 			ids := listedIDs(t, run("ls", "--json", "--limit=0"), l.count)
 			if gaps := run("ls", "--gaps"); gaps != "" {
