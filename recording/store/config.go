@@ -27,8 +27,7 @@ type Config struct {
 
 	KeysFile    string // by default a file under Home/keys, which is made on first use
 	KeysCommand string // run by the shell, to print a key file
-	// ExistingKeys keeps Open from making keys. If nothing was ever recorded in the default folder, it
-	// then gives ErrNotFound.
+	// ExistingKeys keeps Open from making keys. It gives ErrNotFound instead.
 	ExistingKeys bool
 
 	SpoolLimit int64 // in bytes, for all writers to this store and namespace

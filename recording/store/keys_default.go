@@ -35,7 +35,7 @@ func (c Config) loadKeys() (*keyring.Ring, error) {
 		if _, absent := os.Stat(c.Location); c.Location == c.defaultLocation() && absent != nil {
 			return nil, errEmpty
 		}
-		return nil, err
+		return nil, missf("this machine has no keys for namespace %s, as %s does not exist; name their file with --keys", c.Namespace, source.File)
 	}
 	if ring, err = keyring.Load(c.keySource()); err == nil && c.Remark != nil && c.Location != c.defaultLocation() {
 		c.Remark(fmt.Sprintf("made new keys in %s; keep a copy, as nothing recorded with them can be read without them, "+

@@ -120,10 +120,10 @@ func TestOwnKeysStayOutOfAnothersNamespace(t *testing.T) {
 }
 
 func TestReaderMakesNoKeys(t *testing.T) {
-	for location, want := range map[string]error{"": ErrNotFound, t.TempDir(): os.ErrNotExist} {
+	for location, want := range map[string]string{"": "is empty", t.TempDir(): "--keys"} {
 		home := t.TempDir()
 		_, err := Open(Config{Home: home, Location: location, ExistingKeys: true})
-		if made, _ := os.ReadDir(home); !errors.Is(err, want) || len(made) > 0 {
+		if made, _ := os.ReadDir(home); !errors.Is(err, ErrNotFound) || !strings.Contains(err.Error(), want) || len(made) > 0 {
 			t.Errorf("store %q: got %v, and %v", location, err, made)
 		}
 	}
