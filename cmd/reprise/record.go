@@ -45,7 +45,6 @@ is 128+N. The status is 125 if the command could not be started.`,
 		case o.Dir == "":
 			if o.Store, err = settings.config(); err == nil {
 				_ = store.MakeKeys(o.Store) // here, to remark on it; the recorder reports a failure
-				o.Store.Remark = nil        // about answers that nobody has asked for
 				o.Retention, err = recorderRetention(o.Store)
 			}
 		case !cmd.Flags().Changed("keyframe-spacing"):
