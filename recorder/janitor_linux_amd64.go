@@ -17,6 +17,8 @@ const (
 	// The least time between two rounds of chores. The first comes after the shorter.
 	choreInterval     = 10 * time.Second
 	rareChoreInterval = time.Hour
+	// manyCalls take a reader some tens of milliseconds to index, so they do not wait for the interval.
+	manyCalls = 16384
 	// lastChorePatience is how long the end of a recording waits for them.
 	lastChorePatience = 2 * time.Second
 )
@@ -26,8 +28,14 @@ const (
 type janitor struct {
 	job       *job
 	remark    func(string)
-	committed chan struct{}
 	complaint string // the last
+
+	committed, backlogged chan struct{}
+	backlog               int // in calls; it belongs to the caller of noteCommit
+}
+
+func newJanitor(j *job, remark func(string)) *janitor {
+	return &janitor{job: j, remark: remark, committed: make(chan struct{}, 1), backlogged: make(chan struct{}, 1)}
 }
 
 // indexesAlways is false for a bucket, whose thousand writers should not each index all of it, and
@@ -36,9 +44,17 @@ func (j *job) indexesAlways() bool {
 	return !strings.Contains(j.Store.Location, "://") && j.Store.KeysCommand == ""
 }
 
-func (j *janitor) noteCommit() {
+func (j *janitor) noteCommit(calls int) {
+	nudge(j.committed)
+	if j.backlog += calls; j.backlog >= manyCalls && j.job.indexesAlways() {
+		j.backlog = 0
+		nudge(j.backlogged)
+	}
+}
+
+func nudge(c chan<- struct{}) {
 	select {
-	case j.committed <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
@@ -66,6 +82,7 @@ func (j *janitor) work(ctx context.Context, stopping <-chan struct{}) (rounds in
 	for interval := choreInterval; ; rounds++ {
 		select {
 		case <-time.After(interval):
+		case <-j.backlogged:
 		case <-stopping:
 			return rounds
 		}

@@ -91,7 +91,7 @@ func (j *job) supervise(remark func(string)) (config supervisor.Config, finish f
 	if j.Dir == "" {
 		keeper, stopChores := &storekeeper{job: j}, func() {}
 		if config.Open = keeper.open; j.Helpers {
-			chores := &janitor{job: j, remark: remark, committed: make(chan struct{}, 1)}
+			chores := newJanitor(j, remark)
 			config.Committed, stopChores = chores.noteCommit, chores.start()
 		}
 		return config, func() error {

@@ -188,7 +188,8 @@ def main() -> None:
     heading("Next")
     print(f"   {REPRISE} replay {RECORDING}        # the same failure, every time")
     print(f"   {REPRISE} show {RECORDING} | less   # every system call")
-    print(f"   {REPRISE} record -o ./mine -- COMMAND    # a program of your own")
+    print(f"   {REPRISE} record -- python3 app.py       # a server of your own; call it, then:")
+    print(f"   {REPRISE} ls                             # its calls, to show or replay by id")
 
 
 if __name__ == "__main__":

@@ -190,10 +190,10 @@ func (s *Supervisor) commitIfDue() {
 	if a.works() {
 		a.check(a.writer.Commit())
 	}
-	a.hasEvents, a.news, a.committedAt, a.unconfirmed = false, 0, now, a.catalog != nil
 	if s.config.Committed != nil {
-		s.config.Committed()
+		s.config.Committed(a.news)
 	}
+	a.hasEvents, a.news, a.committedAt, a.unconfirmed = false, 0, now, a.catalog != nil
 	// A disk that is nearly full fails again and again.
 	if a.reported && now > a.resumedAt+calmTime {
 		a.reported = false

@@ -41,8 +41,8 @@ type Config struct {
 	// Open returns the recording, as far as it is stored. It is called again after each failure.
 	// Without a Catalog, no invocation is listed and nothing outside the recording is referred to.
 	Open func() (*recording.Writer, Catalog, error)
-	// Committed, if set, is called after each commit. It must not wait.
-	Committed func()
+	// Committed, if set, is called after each commit, with the size of its catalog. It must not wait.
+	Committed func(entries int)
 
 	Recording uuid.UUID
 	Function  string
