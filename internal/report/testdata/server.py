@@ -1,4 +1,4 @@
-"""Does the work that servers_test.go asks for, with a thread per connection or with waitress's pool."""
+"""Does what servers_test.go asks for, with a thread per connection or with waitress's pool."""
 import http.server
 import os
 import subprocess

@@ -85,12 +85,12 @@ func (h *history) listGap(until time.Duration) {
 	a.news++
 }
 
-// examiner keeps a plain folder self-contained.
-type examiner struct{ *Supervisor }
+// objectFilter keeps a plain folder self-contained.
+type objectFilter struct{ *Supervisor }
 
-func (e examiner) Examine(x objects.Exchange) objects.Verdict {
-	if e.archive.catalog == nil {
+func (f objectFilter) Examine(x objects.Exchange) objects.Verdict {
+	if f.archive.catalog == nil {
 		return objects.Verdict{}
 	}
-	return e.Supervisor.examiner.Examine(x)
+	return f.examiner.Examine(x)
 }

@@ -98,7 +98,7 @@ func New(tree *Tree, config Config) *Supervisor {
 	s.examiner = objects.NewExaminer(objects.ExaminerConfig{Environ: config.Environ, Forward: config.Forward, Keep: s.files.keep})
 	s.tracker = traffic.New(traffic.Config{
 		Function: config.Function, Recording: config.Recording, Started: config.Started,
-		Emit: s.list, Objects: examiner{s}, FindPeer: s.findPeer,
+		Emit: s.list, Objects: objectFilter{s}, FindPeer: s.findPeer,
 	})
 	return s
 }
