@@ -30,8 +30,11 @@ destroyed too. That costs the calls that overlapped or followed it there; earlie
 On a terminal, erase says what it would cost, and asks first.`,
 		Example: "  reprise erase --dry-run 0199f3c2",
 		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) != 1 {
+			switch {
+			case len(args) != 1 || args[0] == "":
 				return usageError(cmd, errors.New("name one call, such as an id from `reprise ls`"))
+			case isPath(args[0]):
+				return errors.New("erase works on calls in the store; to destroy a folder or an exported file, delete it")
 			}
 			return nil
 		},
@@ -71,7 +74,7 @@ func attempts(ctx context.Context, s *store.Store, ref string) (calls []*recordi
 	for call, err := range s.List(ctx, store.Filter{Ref: ref}) {
 		if err != nil {
 			return nil, err
-		} else if call.CallID != ref || ref == "" {
+		} else if call.CallID != ref {
 			break
 		}
 		calls = append(calls, call)
@@ -80,9 +83,6 @@ func attempts(ctx context.Context, s *store.Store, ref string) (calls []*recordi
 		return calls, nil
 	}
 	call, err := s.Find(ctx, ref)
-	if err != nil && isPath(ref) {
-		err = errors.New("erase works on calls in the store; to destroy a folder or an exported file, delete it")
-	}
 	return []*recording.Invocation{call}, err
 }
 

@@ -53,6 +53,13 @@ func goSuite(t *testing.T, name string) e2etest.Command {
 	goTool(t, "test", "-c", "-o", program, name)
 	c := e2etest.Cmd(program, "-test.short", "-test.v=test2json")
 	c.Dir = goTool(t, "list", "-f", "{{.Dir}}", name)
+	// Some tests run the go command, which takes its telemetry mode only from a file.
+	config := e2etest.Dir(t)
+	mode := filepath.Join(config, "go", "telemetry", "mode")
+	if err := errors.Join(os.MkdirAll(filepath.Dir(mode), 0o700), os.WriteFile(mode, []byte("off\n"), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	c.Env = []string{"XDG_CONFIG_HOME=" + config}
 	return c
 }
 

@@ -65,7 +65,7 @@ func TestDeletionRefusals(t *testing.T) {
 	checkRefusal(t, s.reprise("gc", "--max-age", "-1d"), "--max-age")
 	checkRefusal(t, s.reprise("gc", "--max-size", "5"), "unit")
 	checkRefusal(t, s.reprise("erase"), "name one call")
-	checkRefusal(t, s.reprise("erase", ""), "no call")
+	checkRefusal(t, s.reprise("erase", ""), "name one call")
 	checkRefusal(t, s.reprise("erase", "./recording"), "delete it")
 	env := []string{"REPRISE_HOME=" + s.home, "REPRISE_MAX_AGE=soon"}
 	checkRefusal(t, e2etest.Command{Args: []string{e2etest.Binary(t), "gc"}, Env: env}.Run(t), "REPRISE_MAX_AGE")
