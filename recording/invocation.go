@@ -31,6 +31,7 @@ type Invocation struct {
 	ID          uuid.UUID     `json:"id"` // version 7, with the time at which it started
 	CallID      string        `json:"callId"`
 	Traceparent string        `json:"traceparent,omitempty"`
+	Parent      uuid.UUID     `json:"parent,omitzero"` // the invocation that made this one, if that is known
 	Function    string        `json:"function"`
 	Method      string        `json:"method"`
 	Target      string        `json:"target"` // the path and the query
@@ -88,6 +89,8 @@ type Moment struct {
 	Sent     int64         `json:"sent,omitempty"` // in bytes
 	Received int64         `json:"received,omitempty"`
 	Object   *ObjectUse    `json:"object,omitempty"`
+	// Invocation is the one that an outbound call was, if its response said so.
+	Invocation uuid.UUID `json:"invocation,omitzero"`
 	// Guessed means that other invocations were under way, and it may belong to one of them.
 	Guessed bool `json:"guessed,omitempty"`
 }

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	datahome "github.com/reprise-faas/reprise/internal/home"
 	"github.com/reprise-faas/reprise/recorder"
 )
 
@@ -55,15 +55,4 @@ func usageError(cmd *cobra.Command, err error) error {
 }
 
 // home returns the data folder, or "" if the user has none.
-func home() string {
-	if dir := os.Getenv("REPRISE_HOME"); dir != "" {
-		return dir
-	}
-	if dir := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(dir) {
-		return filepath.Join(dir, "reprise")
-	}
-	if dir, err := os.UserHomeDir(); err == nil {
-		return filepath.Join(dir, ".local", "share", "reprise")
-	}
-	return ""
-}
+func home() string { return datahome.Dir() }

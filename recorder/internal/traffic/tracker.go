@@ -26,6 +26,10 @@ type Config struct {
 	Function  string
 	Recording uuid.UUID
 	Started   time.Time
+	// TrustIDs takes an invocation's id and its parent's from the provider's headers.
+	TrustIDs bool
+	// Timeout, unless 0, is the time after which whoever calls gives up.
+	Timeout time.Duration
 	// Emit gets each invocation, which supersedes any earlier one with its id. Only the strings in it
 	// stay valid after the call.
 	Emit func(*recording.Invocation)

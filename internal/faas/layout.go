@@ -1,0 +1,96 @@
+package faas
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// DefaultPort is where an image listens, unless its environment says otherwise.
+const DefaultPort = 8080
+
+// A Kind is a way in which an image serves calls.
+type Kind string
+
+// The kinds, as messages name them.
+const (
+	BareServer      Kind = "a bare HTTP server"
+	ProxyWatchdog   Kind = "of-watchdog in http mode"
+	ForkingWatchdog Kind = "a watchdog that starts a process for each call"
+	StaticWatchdog  Kind = "of-watchdog in static or inproc mode"
+)
+
+// A Layout is what a container's command and environment say about how it serves.
+type Layout struct {
+	Kind Kind
+	Port int
+	// HandlerVariable names the variable that has the watchdog's command: fprocess or function_process.
+	HandlerVariable string
+	// Timeout is the watchdog's exec_timeout, or 0 if that is not set.
+	Timeout time.Duration
+}
+
+// Describe works out a container's Layout.
+func Describe(args, environ []string) Layout {
+	l := Layout{Kind: BareServer, Port: DefaultPort}
+	for _, name := range []string{"fprocess", "function_process"} { // the second wins, as in of-watchdog
+		if Lookup(environ, name) != "" {
+			l.HandlerVariable = name
+		}
+	}
+	mode := Lookup(environ, "mode")
+	switch {
+	case l.HandlerVariable == "" && !slices.ContainsFunc(args, isWatchdog):
+	case mode == "static" || mode == "inproc":
+		l.Kind = StaticWatchdog
+	case mode == "http":
+		l.Kind = ProxyWatchdog
+	default:
+		l.Kind = ForkingWatchdog
+	}
+	port := Lookup(environ, "port")
+	if l.Kind == BareServer {
+		port = cmp.Or(Lookup(environ, "PORT"), port)
+	}
+	if n, err := strconv.ParseUint(port, 10, 16); err == nil && n != 0 {
+		l.Port = int(n)
+	}
+	l.Timeout, _ = ParseTimeout(Lookup(environ, "exec_timeout"))
+	return l
+}
+
+func isWatchdog(word string) bool { return strings.Contains(path.Base(word), "watchdog") }
+
+// Allows says why an image cannot be recorded at a granularity, if it cannot.
+func (l Layout) Allows(g Granularity) error {
+	if g == Function && l.Kind == StaticWatchdog {
+		return fmt.Errorf("granularity function needs a handler to start for each call, and %s has none: choose dispatcher or sandbox", l.Kind)
+	}
+	return nil
+}
+
+// ParseTimeout reads a time as the watchdogs do: whole seconds, or a number with a unit.
+func ParseTimeout(text string) (time.Duration, error) {
+	if seconds, err := strconv.ParseUint(text, 10, 31); err == nil {
+		return time.Duration(seconds) * time.Second, nil
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return 0, fmt.Errorf("%.40q is not a time such as 30 or 1m30s", text)
+	}
+	return d, nil
+}
+
+// Lookup returns a variable's last value in an environment, or "".
+func Lookup(environ []string, name string) string {
+	for _, variable := range slices.Backward(environ) {
+		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
