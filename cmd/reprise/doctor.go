@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-faas/reprise/internal/doctor"
+	"github.com/reprise-faas/reprise/internal/settings"
 	"github.com/reprise-faas/reprise/recording/store"
 )
 
@@ -52,7 +53,7 @@ drops calls. That covers those that recent calls have read, and the store's own.
 }
 
 func checkBuckets(ctx context.Context, stored *storeFlags, named []string) (checks []doctor.Check, err error) {
-	retention, err := retentionFromVariables()
+	retention, err := settings.Retention()
 	if err != nil {
 		return nil, err
 	}

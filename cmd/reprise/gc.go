@@ -4,12 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-faas/reprise/internal/when"
+	"github.com/reprise-faas/reprise/internal/settings"
 	"github.com/reprise-faas/reprise/recording/store"
 )
 
@@ -28,10 +26,10 @@ with the same variables.`,
 	}
 	flags := addStoreFlags(cmd)
 	flags.writes = true
-	policy, policyErr := retentionFromVariables()
-	cmd.Flags().Var((*age)(&policy.MaxAge), "max-age", "how long calls are kept (REPRISE_MAX_AGE)")
-	cmd.Flags().Var((*age)(&policy.KeepFailures), "keep-failures", "how long failed calls are kept (REPRISE_KEEP_FAILURES)")
-	cmd.Flags().Var((*byteSize)(&policy.MaxSize), "max-size", "the most that the namespace may take (REPRISE_MAX_SIZE)")
+	policy, policyErr := settings.Retention()
+	cmd.Flags().Var((*settings.Age)(&policy.MaxAge), "max-age", "how long calls are kept (REPRISE_MAX_AGE)")
+	cmd.Flags().Var((*settings.Age)(&policy.KeepFailures), "keep-failures", "how long failed calls are kept (REPRISE_KEEP_FAILURES)")
+	cmd.Flags().Var((*settings.Size)(&policy.MaxSize), "max-size", "the most that the namespace may take (REPRISE_MAX_SIZE)")
 	if policy.MaxSize == 0 {
 		cmd.Flags().Lookup("max-size").DefValue = "no limit"
 	}
@@ -71,47 +69,4 @@ func printCollection(c *store.Collection) {
 	fmt.Printf("%s %s and %s: %s, %.1f MB\n", deleted, counted(c.Chapters, "chapter"), counted(c.Recordings, "whole recording"),
 		counted(c.Objects, "file"), float64(c.Freed)/1e6)
 	fmt.Printf("%s %.1f MB\n", kept, float64(c.Kept)/1e6)
-}
-
-// retentionFromVariables returns the retention in force where no flag says otherwise.
-func retentionFromVariables() (store.Retention, error) {
-	r := store.DefaultRetention()
-	err := errors.Join(
-		setFromVariable((*age)(&r.MaxAge), "REPRISE_MAX_AGE"),
-		setFromVariable((*age)(&r.KeepFailures), "REPRISE_KEEP_FAILURES"),
-		setFromVariable((*byteSize)(&r.MaxSize), "REPRISE_MAX_SIZE"))
-	return r, err
-}
-
-// recorderRetention returns what a recorder applies by itself. Others may share any store but the
-// default folder, so there it deletes nothing unless a variable says what to keep.
-func recorderRetention(c store.Config) (store.Retention, error) {
-	location, _ := filepath.Abs(c.Location)
-	own, _ := filepath.Abs(filepath.Join(c.Home, "store"))
-	set := os.Getenv("REPRISE_MAX_AGE") + os.Getenv("REPRISE_KEEP_FAILURES") + os.Getenv("REPRISE_MAX_SIZE")
-	if c.Location != "" && location != own && set == "" {
-		return store.Retention{}, nil
-	}
-	return retentionFromVariables()
-}
-
-// age is a flag such as 36h or 7d.
-type age time.Duration
-
-func (a *age) Type() string { return "duration" }
-
-func (a *age) String() string {
-	const day = 24 * time.Hour
-	if d := time.Duration(*a); d%day == 0 {
-		return fmt.Sprintf("%dd", d/day)
-	}
-	return time.Duration(*a).String()
-}
-
-func (a *age) Set(text string) error {
-	d, err := when.Duration(text)
-	if err == nil {
-		*a = age(d)
-	}
-	return err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-faas/reprise/internal/platform"
+	"github.com/reprise-faas/reprise/internal/settings"
 	"github.com/reprise-faas/reprise/recorder"
 	"github.com/reprise-faas/reprise/recording/store"
 )
@@ -27,7 +28,7 @@ is 128+N. The status is 125 if the command could not be started.`,
 		Example:               "  reprise record -- python3 app.py\n  reprise record -o failure -- ./script.sh",
 		DisableFlagsInUseLine: true,
 	}
-	settings := addStoreFlags(cmd)
+	stored := addStoreFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		switch {
 		case !platform.Supported:
@@ -43,9 +44,9 @@ is 128+N. The status is 125 if the command could not be started.`,
 		case o.Dir == "" && home() == "":
 			return errors.New("there is no data folder: name a folder with -o, or set REPRISE_HOME")
 		case o.Dir == "":
-			if o.Store, err = settings.config(); err == nil {
+			if o.Store, err = stored.config(); err == nil {
 				_ = store.MakeKeys(o.Store) // here, to remark on it; the recorder reports a failure
-				o.Retention, err = recorderRetention(o.Store)
+				o.Retention, err = settings.RecorderRetention(o.Store)
 			}
 		case !cmd.Flags().Changed("keyframe-spacing"):
 			o.KeyframeSpacing = 0 // a folder is replayed whole

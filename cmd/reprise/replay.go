@@ -17,6 +17,7 @@ import (
 	"github.com/reprise-faas/reprise/internal/message"
 	"github.com/reprise-faas/reprise/internal/platform"
 	"github.com/reprise-faas/reprise/internal/printable"
+	"github.com/reprise-faas/reprise/internal/settings"
 	"github.com/reprise-faas/reprise/recording"
 	"github.com/reprise-faas/reprise/replay"
 )
@@ -72,7 +73,7 @@ incomplete or damaged.
 }
 
 func addMemoryFlag(cmd *cobra.Command, o *replay.Options) {
-	cmd.Flags().Var((*byteSize)(&o.MaxMemory), "memory", "the most memory that the replay may use")
+	cmd.Flags().Var((*settings.Size)(&o.MaxMemory), "memory", "the most memory that the replay may use")
 }
 
 // replayReport is what --json prints of any replay.

@@ -1,11 +1,11 @@
 package main
 
 import (
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/reprise-faas/reprise/internal/settings"
 	"github.com/reprise-faas/reprise/recording/store"
 )
 
@@ -38,12 +38,8 @@ func (f *storeFlags) config() (store.Config, error) {
 	if c.KeysFile == "" && c.KeysCommand == "" {
 		c.KeysFile, c.KeysCommand = os.Getenv("REPRISE_KEYS"), os.Getenv("REPRISE_KEYS_COMMAND")
 	}
-	for name, limit := range map[string]*int64{"REPRISE_SPOOL_LIMIT": &c.SpoolLimit, "REPRISE_CACHE_LIMIT": &c.CacheLimit} {
-		if err := setFromVariable((*byteSize)(limit), name); err != nil {
-			return c, err
-		}
-	}
-	return c, nil
+	err := settings.Limits(&c)
+	return c, err
 }
 
 func (f *storeFlags) open() (*store.Store, error) {
@@ -53,13 +49,4 @@ func (f *storeFlags) open() (*store.Store, error) {
 	}
 	c.ExistingKeys = !f.writes
 	return store.Open(c)
-}
-
-func setFromVariable(value interface{ Set(string) error }, name string) error {
-	if text := os.Getenv(name); text != "" {
-		if err := value.Set(text); err != nil {
-			return fmt.Errorf("%s is %q: %w", name, text, err)
-		}
-	}
-	return nil
 }

@@ -1,9 +1,9 @@
-package main
+package settings
 
 import "testing"
 
 // sizes has 0 for text that is refused.
-var sizes = map[string]byteSize{
+var sizes = map[string]Size{
 	"512MiB": 512 << 20, "8GiB": 8 << 30, "8g": 8 << 30, "8 GB": 8 << 30, "1.5Gi": 3 << 29,
 	"1024k": 1 << 20, "1024TiB": 1 << 50,
 
@@ -11,21 +11,21 @@ var sizes = map[string]byteSize{
 	"0GiB": 0, "1023KiB": 0, "1025TiB": 0, "99999999999999999999999T": 0,
 }
 
-func TestByteSize(t *testing.T) {
+func TestSize(t *testing.T) {
 	for text, want := range sizes {
-		var got byteSize
+		var got Size
 		if err := got.Set(text); got != want || (err != nil) != (want == 0) {
 			t.Errorf("%q: got %d, %v; want %d", text, got, err, want)
 		}
 	}
 }
 
-func FuzzByteSize(f *testing.F) {
+func FuzzSize(f *testing.F) {
 	for text := range sizes {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		var size, again byteSize
+		var size, again Size
 		if size.Set(text) != nil {
 			return
 		}

@@ -1,4 +1,4 @@
-package main
+package settings
 
 import (
 	"testing"
@@ -14,7 +14,7 @@ func TestRecorderDeletesFromASharedStoreOnlyIfTold(t *testing.T) {
 		deletes          bool
 	}{{"", "", true}, {"home/store", "", true}, {"shared", "", false}, {"s3://bucket", "", false}, {"s3://bucket", "2d", true}} {
 		t.Setenv("REPRISE_MAX_AGE", c.maxAge)
-		if got, err := recorderRetention(store.Config{Home: "home", Location: c.location}); err != nil || (got != store.Retention{}) != c.deletes {
+		if got, err := RecorderRetention(store.Config{Home: "home", Location: c.location}); err != nil || (got != store.Retention{}) != c.deletes {
 			t.Errorf("%+v: got %+v, %v", c, got, err)
 		}
 	}

@@ -1,4 +1,4 @@
-package main
+package settings
 
 import (
 	"errors"
@@ -8,13 +8,13 @@ import (
 	"strings"
 )
 
-// byteSize is a flag such as 512MiB. As for container limits, every unit is a power of 1024.
-type byteSize int64
+// A Size is a flag such as 512MiB. As for container limits, every unit is a power of 1024.
+type Size int64
 
-func (s *byteSize) Type() string   { return "size" }
-func (s *byteSize) String() string { return fmt.Sprintf("%dMiB", *s>>20) }
+func (s *Size) Type() string   { return "size" }
+func (s *Size) String() string { return fmt.Sprintf("%dMiB", *s>>20) }
 
-func (s *byteSize) Set(text string) error {
+func (s *Size) Set(text string) error {
 	parts := regexp.MustCompile(`^(\d+(?:\.\d+)?) ?([kmgt])(?:i?b?)$`).FindStringSubmatch(strings.ToLower(text))
 	if parts == nil {
 		return errors.New("write a size with its unit, such as 512MiB or 8GiB")
@@ -24,6 +24,6 @@ func (s *byteSize) Set(text string) error {
 	if size < 1<<20 || size > 1<<50 {
 		return errors.New("the size must be between 1MiB and 1024TiB")
 	}
-	*s = byteSize(size)
+	*s = Size(size)
 	return nil
 }
