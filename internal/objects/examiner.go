@@ -33,6 +33,8 @@ type ExaminerConfig struct {
 	// Keep stores content as a File source of the recording, and returns its name. Only Examine calls it.
 	Keep    func(content []byte) (file string, err error)
 	Forward Forward
+	// Stores are the only peers that are asked for a proof. What is read from others is copied.
+	Stores Stores
 }
 
 // A Forward is a local endpoint that stands in for a store. The zero value is none.
@@ -101,6 +103,10 @@ func (e *Examiner) refer(t *transfer, body extent) (name, obstacle string) {
 	}
 	if f := e.config.Forward; c.route.Peer == f.Local {
 		c.route = route{Scheme: f.Scheme, Host: f.Host, Virtual: t.virtual}
+	}
+	var allowed bool
+	if c.route, allowed = e.config.Stores.confine(c.route); !allowed {
+		return "", "its server is not one of the operator's object stores"
 	}
 	if t.signature != nil {
 		c.region = cmp.Or(t.signature.Region, c.region)

@@ -28,6 +28,8 @@ const (
 type ResolverOptions struct {
 	// Environ is that of the user who replays, for the REPRISE_S3_ variables. Nil means os.Environ().
 	Environ []string
+	// Stores are the only ones that are reached.
+	Stores Stores
 }
 
 // A Resolver reads a recording's Object sources. It is safe for concurrent use.
@@ -37,6 +39,7 @@ type ResolverOptions struct {
 type Resolver struct {
 	files   fileWriter
 	environ []string
+	stores  Stores
 
 	mu      sync.Mutex
 	clients *cache[string, *grant] // by the name of their access
@@ -61,7 +64,7 @@ func newResolver(files fileWriter, o ResolverOptions) *Resolver {
 	if o.Environ == nil {
 		o.Environ = os.Environ()
 	}
-	return &Resolver{files: files, environ: o.Environ, clients: newCache[string, *grant](maxClients)}
+	return &Resolver{files: files, environ: o.Environ, stores: o.Stores, clients: newCache[string, *grant](maxClients)}
 }
 
 // ReadAt fills p from the Object source with the given name. Its errors name the object and a remedy.
@@ -122,6 +125,12 @@ func (r *Resolver) open(name string) (reference, *grant, error) {
 		return ref, nil, err
 	}
 	a, offered := o.applyTo(a)
+	confined, allowed := r.stores.confine(a.route)
+	if !allowed {
+		return ref, nil, fmt.Errorf("%v lies at %v, which is not one of the operator's object stores; "+
+			"the operator can add it, or replay the call from the store itself", ref, a.route)
+	}
+	a.route = confined
 	store := &grant{newClient(a, r.environ), offered}
 	store.transport.ReadBufferSize = readBuffer
 	r.clients.put(ref.access, store)
