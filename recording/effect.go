@@ -15,7 +15,7 @@ const (
 	Remap        Op = 8  // the mapping at Addr, Size moves to address Offset and gets size Value
 	Discard      Op = 9  // Addr, Size revert to their source, or to zeros
 	Sent         Op = 10 // a check: the bytes at Addr, Size, which went to descriptor Offset, have digest Value
-	Print        Op = 11 // the bytes at Addr, Size go to stream Value: 1 is stdout, 2 stderr
+	Print        Op = 11 // the bytes at Addr, Size go to stream Value
 	PrintData    Op = 12 // Data, which never was in memory, goes to stream Value
 	Saw          Op = 13 // a note for readers: Addr held Data on arrival
 	Remark       Op = 14 // a note for readers: Data is text; if Value is 1, some output is missing
@@ -34,6 +34,16 @@ type Effect struct {
 	Source Source
 	Data   []byte
 }
+
+// The streams of Print and PrintData. The values are stored.
+const (
+	StreamStdout = 1 // the recorded command's
+	StreamStderr = 2
+	// StreamReply is the stdout of a process that was started for one call: the body of its response.
+	StreamReply = 3
+	// StreamCallStderr is the stderr of such a process, where that is not the recorded command's.
+	StreamCallStderr = 4
+)
 
 // PrivateView, in the Value of a Map of a Shared source, keeps writes to the mapping out of the source.
 const PrivateView = 8

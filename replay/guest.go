@@ -158,6 +158,7 @@ func (g *guest) applyEffect(thread uint32, f *recording.Effect) error {
 
 func (g *guest) tell(f *recording.Effect) {
 	switch s := g.session; {
+	case f.Op != recording.Remark && f.Value > recording.StreamStderr:
 	case f.Op == recording.Print:
 		g.Print(f.Value, f.Addr, f.Size)
 	case f.Op == recording.PrintData:
