@@ -2,6 +2,7 @@ package recorder
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -13,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/reprise-faas/reprise/internal/cpu"
+	"github.com/reprise-faas/reprise/internal/faas"
 	"github.com/reprise-faas/reprise/internal/mask"
 	"github.com/reprise-faas/reprise/internal/objects"
 	"github.com/reprise-faas/reprise/recorder/internal/supervisor"
@@ -22,10 +24,12 @@ import (
 
 // A job is all that a supervisor has to know about a recording. A standby gets a copy.
 type job struct {
-	ID       uuid.UUID
-	Manifest recording.Manifest
-	Environ  []string // the command's
-	Forward  objects.Forward
+	ID        uuid.UUID
+	Manifest  recording.Manifest
+	Environ   []string // the command's
+	Forward   objects.Forward
+	Rank      float64    // as in SandboxOptions
+	Container *container // nil unless the job is a Sandbox's
 
 	Dir                               string
 	Store                             store.Config
@@ -39,20 +43,24 @@ func newJob(o Options) (*job, error) {
 	j := &job{
 		Environ: slices.DeleteFunc(os.Environ(), isOwnCredential),
 		Store:   o.Store, Retention: o.Retention, CacheDir: o.CacheDir, Helpers: o.Helpers,
-		KeyframeInterval: o.KeyframeInterval, KeyframeSpacing: o.KeyframeSpacing,
+		KeyframeInterval: o.KeyframeInterval, KeyframeSpacing: o.KeyframeSpacing, Rank: rand.Float64(),
 	}
-	j.Manifest = recording.Manifest{
-		Architecture: runtime.GOARCH, CPUFeatures: cpu.Features(),
-		Name: o.Name, Command: o.Command, Started: time.Now(), Secrets: mask.Secrets(j.Environ),
-	}
+	j.Manifest = newManifest(o.Name, o.Command, mask.Secrets(j.Environ))
 	var err error
 	if o.Dir != "" {
 		j.Dir, err = filepath.Abs(o.Dir)
 	} else {
-		j.Manifest.Name = cmp.Or(o.Name, functionName(o.Command))
+		j.Manifest.Name = cmp.Or(o.Name, os.Getenv("OPENFAAS_NAME"), functionName(o.Command))
 		j.ID, err = uuid.NewV7()
 	}
 	return j, err
+}
+
+func newManifest(name string, command, secrets []string) recording.Manifest {
+	return recording.Manifest{
+		Architecture: runtime.GOARCH, CPUFeatures: cpu.Features(),
+		Name: name, Command: command, Started: time.Now(), Secrets: secrets,
+	}
 }
 
 // The function has no business with these, and its environment is recorded and exported.
@@ -84,6 +92,10 @@ func (j *job) supervise(remark func(string)) (config supervisor.Config, finish f
 		Recording: j.ID, Function: j.Manifest.Name, Started: j.Manifest.Started, Environ: j.Environ,
 		CacheDir: j.CacheDir, KeyframeInterval: j.KeyframeInterval, KeyframeSpacing: j.KeyframeSpacing,
 		Forward: j.Forward, Remark: remark,
+	}
+	config.Timeout = faas.Describe(j.Manifest.Command, j.Environ).Timeout
+	if c := j.Container; c != nil {
+		config.Timeout, config.TrustIDs, config.PerCall, config.Stores = c.Timeout, c.TrustIDs, c.PerCall, objects.Only(c.ObjectStores)
 	}
 	if j.Helpers {
 		config.AnalystArgs = []string{analystRole}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/reprise-faas/reprise/internal/faas"
 	"github.com/reprise-faas/reprise/internal/memfile"
 	"github.com/reprise-faas/reprise/recorder/internal/endpoint"
 	"github.com/reprise-faas/reprise/recorder/internal/relay"
@@ -38,7 +39,7 @@ func record(o Options) (Result, error) {
 		}
 		defer standIn.Stop()
 	}
-	tree, err := supervisor.NewTree()
+	tree, err := supervisor.NewTree(o.Dir == "")
 	if err != nil {
 		return Result{}, err
 	}
@@ -49,12 +50,16 @@ func record(o Options) (Result, error) {
 
 	config, finish := j.supervise(o.Remark)
 	s := supervisor.New(tree, config)
+	defer j.obey(s)()
 	root, err := start(tree, program, j)
 	if err != nil {
 		return Result{}, errors.Join(cannotStart(o.Command[0], err), j.undo())
 	}
 	if standIn != nil {
 		standIn.Follow(root.Pid)
+	}
+	if os.Getpid() == 1 {
+		go reapOrphans(root.Pid)
 	}
 	defer keepStandby(tree, j, standbyDelay)()
 	reports := make(chan supervisor.Report)
@@ -103,9 +108,6 @@ func (j *job) undo() error {
 
 // start executes the stub with the command's arguments. It loads the program itself.
 func start(tree *supervisor.Tree, program string, j *job) (*os.Process, error) {
-	if err := tree.PrepareRoot(); err != nil {
-		return nil, err
-	}
 	signals, err := relay.Start()
 	if err != nil {
 		return nil, err
@@ -117,9 +119,14 @@ func start(tree *supervisor.Tree, program string, j *job) (*os.Process, error) {
 	}
 	defer func() { _ = unix.Close(inherited) }()
 	launch := fmt.Sprintf("%s%d,%d,,%s", stub.LaunchVariable, inherited, supervisor.RootSlot, program)
+	var attributes syscall.SysProcAttr
+	if faas.Lookup(j.Environ, "Http_Method") != "" {
+		attributes.Pdeathsig = syscall.SIGKILL // a watchdog ends a call by killing the process that it started
+	}
 	root, err := os.StartProcess(memfile.Path(tree.Image), j.Manifest.Command, &os.ProcAttr{
 		Env:   append(slices.Clip(j.Environ), launch),
 		Files: []*os.File{os.Stdin, os.Stdout, os.Stderr},
+		Sys:   &attributes,
 	})
 	if err != nil {
 		return nil, err

@@ -1,7 +1,6 @@
 package recorder
 
 import (
-	"syscall"
 	"time"
 
 	"github.com/reprise-faas/reprise/recording/store"
@@ -46,15 +45,11 @@ type SandboxOptions struct {
 //
 // Its supervisor is a copy of the calling program, which must begin with RunHelper. That is a child
 // process which is never waited for, so the caller has to reap its children, as a shim does.
-type Sandbox struct{ sandbox }
+type Sandbox struct{ close func() error }
 
 // OpenSandbox fills the folder, and starts the supervisor.
 func OpenSandbox(o SandboxOptions) (*Sandbox, error) { return openSandbox(o) }
 
-// Ended reports how a process that the caller reaps has ended, by its id on the host. A shell's 128+N is
-// not accepted for a signal. It does not wait.
-func (s *Sandbox) Ended(pid int, status syscall.WaitStatus) { s.ended(pid, status) }
-
-// Close completes the recording, and removes the folder. Call it once the container's processes have
+// Close completes the recording, and removes the folder. Call it once, when the container's processes have
 // ended, and before its cgroup is removed. It waits for a bounded time.
 func (s *Sandbox) Close() error { return s.close() }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"syscall"
 	"time"
 
 	"github.com/reprise-faas/reprise/recorder/internal/supervisor"
@@ -53,7 +52,7 @@ func keepStandby(tree *supervisor.Tree, j *job, delay time.Duration) (stop func(
 }
 
 func startStandby(tree *supervisor.Tree, j *job) *exec.Cmd {
-	cmd, release, err := j.helper(context.Background(), standbyRole, tree.Image, tree.Memory, tree.Listener)
+	cmd, release, err := j.helper(context.Background(), standbyRole, j.treeFiles(tree)...)
 	if err != nil {
 		return nil
 	}
@@ -80,16 +79,7 @@ func awaitStandby(cmd *exec.Cmd, stopping <-chan struct{}) (lasted time.Duration
 }
 
 func standby() error {
-	j, err := inheritedJob()
-	if err != nil {
-		return err
-	}
-	var files [3]*os.File
-	for i := range files {
-		syscall.CloseOnExec(jobFD + 1 + i) // a command that prints keys has no use for them
-		files[i] = os.NewFile(uintptr(jobFD+1+i), "tree")
-	}
-	tree, err := supervisor.OpenTree(files[0], files[1], files[2])
+	j, tree, err := inheritedTree()
 	if err != nil {
 		return err
 	}
@@ -97,10 +87,12 @@ func standby() error {
 	if _, err := io.Copy(io.Discard, os.Stdin); err != nil || tree.IsClosed() {
 		return err
 	}
-	// The time has lost its monotonic reading on the way here.
-	now := time.Now()
-	j.Manifest.Started = now.Add(-now.Sub(j.Manifest.Started))
 	defer keepStandby(tree, j, 0)()
+	if j.Container != nil {
+		return j.superviseContainer(tree, supervisor.NewHeir)
+	}
 	config, finish := j.supervise(nil)
-	return errors.Join(supervisor.NewHeir(tree, config).Run().Err, finish())
+	s := supervisor.NewHeir(tree, config)
+	defer j.obey(s)()
+	return errors.Join(s.Run().Err, finish())
 }

@@ -2,11 +2,13 @@ package main
 
 import (
 	"errors"
+	"os"
 	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	datahome "github.com/reprise-faas/reprise/internal/home"
 	"github.com/reprise-faas/reprise/internal/platform"
 	"github.com/reprise-faas/reprise/internal/settings"
 	"github.com/reprise-faas/reprise/recorder"
@@ -30,6 +32,13 @@ is 128+N. The status is 125 if the command could not be started.`,
 	}
 	stored := addStoreFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if servesOneCall() && sharesOutput() { // a remark would end up in the response
+			o.Remark = func(string) {}
+		}
+		var data string
+		if platform.Supported && len(args) > 0 && o.Dir == "" {
+			data = recorderHome(o.Remark)
+		}
 		switch {
 		case !platform.Supported:
 			return platform.Unsupported("recording")
@@ -41,10 +50,11 @@ is 128+N. The status is 125 if the command could not be started.`,
 			return usageError(cmd, errors.New("-o and --store both say where to record: choose one"))
 		case o.Dir != "" && o.S3Endpoint != "":
 			return usageError(cmd, errors.New("-o copies all that the command reads, so --s3-endpoint is of no use with it"))
-		case o.Dir == "" && home() == "":
+		case o.Dir == "" && data == "":
 			return errors.New("there is no data folder: name a folder with -o, or set REPRISE_HOME")
 		case o.Dir == "":
 			if o.Store, err = stored.config(); err == nil {
+				o.Store.Home, o.Store.Remark = data, o.Remark
 				_ = store.MakeKeys(o.Store) // here, to remark on it; the recorder reports a failure
 				o.Retention, err = settings.RecorderRetention(o.Store)
 			}
@@ -68,6 +78,23 @@ is 128+N. The status is 125 if the command could not be started.`,
 	return cmd
 }
 
+// servesOneCall reports whether a watchdog has started this process, as its fprocess.
+func servesOneCall() bool { return os.Getenv("Http_Method") != "" }
+
+func sharesOutput() bool {
+	stdout, _ := os.Stdout.Stat()
+	stderr, _ := os.Stderr.Stat()
+	return os.SameFile(stdout, stderr)
+}
+
+func recorderHome(remark func(string)) string {
+	dir, madeTemporary := datahome.Writable()
+	if madeTemporary {
+		remark("there is no writable data folder, so recordings go to " + dir + "; set REPRISE_HOME to keep them")
+	}
+	return dir
+}
+
 func record(o recorder.Options) error {
 	if data := home(); data != "" {
 		o.CacheDir = filepath.Join(data, "cache")
@@ -77,11 +104,12 @@ func record(o recorder.Options) error {
 		return err
 	}
 	for _, reason := range result.Gaps {
-		remark("the recording has a gap: " + reason)
+		o.Remark("the recording has a gap: " + reason)
 	}
 	switch {
 	case result.Err != nil:
-		remark(result.Err.Error())
+		o.Remark(result.Err.Error())
+	case servesOneCall():
 	case o.Dir == "" && result.Invocations > 0:
 		remark("to list the calls of this run: reprise ls")
 	case o.Dir == "":

@@ -23,6 +23,21 @@ func New(name string, size int64) (*os.File, error) {
 	return f, nil
 }
 
+// Fixed is like New, for a file that is shared with those who must not shrink it.
+func Fixed(name string, size int64) (*os.File, error) {
+	f, err := create(name, unix.MFD_NOEXEC_SEAL|unix.MFD_ALLOW_SEALING)
+	if err != nil {
+		return nil, err
+	}
+	if err = f.Truncate(size); err == nil {
+		_, err = unix.FcntlInt(f.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_GROW|unix.F_SEAL_SHRINK|unix.F_SEAL_SEAL)
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
 // Program returns an executable file that can no longer be changed.
 func Program(name string, image []byte) (*os.File, error) {
 	f, err := create(name, unix.MFD_EXEC|unix.MFD_ALLOW_SEALING)

@@ -30,6 +30,8 @@ type Verdict struct {
 // ExaminerConfig describes the function whose traffic is examined.
 type ExaminerConfig struct {
 	Environ []string
+	// Files, if set, finds those that Environ names, which are then not this process's.
+	Files s3auth.Locator
 	// Keep stores content as a File source of the recording, and returns its name. Only Examine calls it.
 	Keep    func(content []byte) (file string, err error)
 	Forward Forward
@@ -58,8 +60,12 @@ type Examiner struct {
 
 // NewExaminer returns an Examiner.
 func NewExaminer(c ExaminerConfig) *Examiner {
+	authorities := c.Environ
+	if c.Files != nil {
+		authorities = nil // the system's will have to do
+	}
 	return &Examiner{
-		config: c, wallet: s3auth.NewWallet(c.Environ), named: hostsIn(c.Environ), prover: newProver(c.Environ),
+		config: c, wallet: s3auth.NewWalletAt(c.Environ, c.Files), named: hostsIn(c.Environ), prover: newProver(authorities),
 		uploads:   newCache[[sha256.Size]byte, upload](maxUploads),
 		kept:      newCache[string, string](maxRemembered),
 		strangers: newCache[[sha256.Size]byte, time.Time](maxRemembered),

@@ -29,6 +29,7 @@ const (
 type Wallet struct {
 	environ map[string]string
 	folder  string
+	locate  Locator
 
 	mu         sync.Mutex
 	candidates []string
@@ -36,9 +37,19 @@ type Wallet struct {
 	recognised []Credentials // the latest first
 }
 
-// NewWallet returns the Wallet of a function with this environment.
-func NewWallet(environ []string) *Wallet {
-	w := &Wallet{environ: map[string]string{}, folder: secretsFolder}
+// A Locator finds a file of a function that sees other files than this process does. The path that it
+// returns lasts until release is called.
+type Locator func(path string) (here string, release func(), err error)
+
+// NewWallet returns the Wallet of a function with this environment, and the files of this process.
+func NewWallet(environ []string) *Wallet { return NewWalletAt(environ, nil) }
+
+// NewWalletAt is like NewWallet, but finds files through locate unless that is nil.
+func NewWalletAt(environ []string, locate Locator) *Wallet {
+	if locate == nil {
+		locate = func(path string) (string, func(), error) { return path, func() {}, nil }
+	}
+	w := &Wallet{environ: map[string]string{}, folder: secretsFolder, locate: locate}
 	for _, variable := range environ {
 		if name, value, _ := strings.Cut(variable, "="); !strings.HasPrefix(name, "REPRISE_") {
 			w.environ[name] = value
@@ -78,7 +89,7 @@ func (w *Wallet) Usual() (Credentials, bool) {
 	if len(w.recognised) > 0 {
 		return w.recognised[0], true
 	}
-	env, profile := w.environ, section(readSmall(w.sharedFile()), cmp.Or(w.environ["AWS_PROFILE"], "default"))
+	env, profile := w.environ, section(w.readSmall(w.sharedFile()), cmp.Or(w.environ["AWS_PROFILE"], "default"))
 	for _, c := range []Credentials{
 		{env["AWS_ACCESS_KEY_ID"], env["AWS_SECRET_ACCESS_KEY"], env["AWS_SESSION_TOKEN"]},
 		{env["MINIO_ACCESS_KEY"], env["MINIO_SECRET_KEY"], ""},
@@ -122,15 +133,14 @@ func (w *Wallet) gather() []string {
 	for _, value := range w.environ {
 		add(value)
 	}
-	add(words(readSmall(w.sharedFile()))...)
-	add(words(readSmall(w.inHome("config")))...)
-	entries, _ := os.ReadDir(w.folder)
-	for _, entry := range entries {
-		add(words(readSmall(filepath.Join(w.folder, entry.Name())))...)
+	add(words(w.readSmall(w.sharedFile()))...)
+	add(words(w.readSmall(w.inHome("config")))...)
+	for _, entry := range w.secretFiles() {
+		add(words(w.readSmall(filepath.Join(w.folder, entry.Name())))...)
 	}
 	for _, value := range w.environ {
 		add(words(value)...)
-		add(words(readSmall(value))...)
+		add(words(w.readSmall(value))...)
 	}
 	return candidates
 }
@@ -161,9 +171,24 @@ func section(text, name string) map[string]string {
 	return settings
 }
 
+func (w *Wallet) secretFiles() []os.DirEntry {
+	folder, release, err := w.locate(w.folder)
+	if err != nil {
+		return nil
+	}
+	defer release()
+	entries, _ := os.ReadDir(folder)
+	return entries[:min(len(entries), maxCandidates)]
+}
+
 // readSmall returns the content of a small regular file, or nothing. It opens no pipe or device, nor
 // what is in /proc: reading those may wait, or take what was meant for the function.
-func readSmall(path string) string {
+func (w *Wallet) readSmall(path string) string {
+	path, release, err := w.locate(path)
+	if err != nil {
+		return ""
+	}
+	defer release()
 	info, err := os.Stat(path)
 	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > maxSecretFile {
 		return ""

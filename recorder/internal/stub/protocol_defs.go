@@ -13,6 +13,7 @@ type (
 	CPUIDMask    C.struct_cpuid_mask
 	Tree         C.struct_tree
 	StreamFD     C.struct_stream_fd
+	Outputs      C.struct_outputs
 	Ring         C.struct_ring
 	Record       C.struct_record
 	EnterRecord  C.struct_record_enter
@@ -27,9 +28,14 @@ type (
 	Reply        C.struct_reply
 )
 
-const LaunchVariable = C.LAUNCH_VARIABLE
+const (
+	LaunchVariable = C.LAUNCH_VARIABLE
+	SandboxSocket  = C.SANDBOX_SOCKET
+)
 
 const (
+	RootSlot        = C.ROOT_SLOT
+	Streams         = C.STREAMS
 	MaxSlots        = C.MAX_SLOTS
 	MaxCPUIDMasks   = C.MAX_CPUID_MASKS
 	MaxStreamFDs    = C.MAX_STREAM_FDS
@@ -60,6 +66,9 @@ const (
 	KeyframeInPlace       = C.KEYFRAME_IN_PLACE
 	KeyframeForgetFiles   = C.KEYFRAME_FORGET_FILES
 	KeyframeReap          = C.KEYFRAME_REAP
+	KeyframeEndsGap       = C.KEYFRAME_ENDS_GAP
+	KeyframePause         = C.KEYFRAME_PAUSE
+	KeyframeMark          = C.KEYFRAME_MARK
 )
 
 const (
@@ -116,6 +125,8 @@ const (
 	RecordPrintData   = C.RECORD_PRINT_DATA
 	RecordPrintLost   = C.RECORD_PRINT_LOST
 	RecordSaw         = C.RECORD_SAW
+	RecordVariable    = C.RECORD_VARIABLE
+	RecordCommanded   = C.RECORD_COMMANDED
 )
 
 const (
@@ -138,12 +149,16 @@ const (
 	GapSharedAddressSpace = C.GAP_SHARED_ADDRESS_SPACE
 	GapPrivilegedProgram  = C.GAP_PRIVILEGED_PROGRAM
 	GapForeignProgram     = C.GAP_FOREIGN_PROGRAM
+	GapUnsupported        = C.GAP_UNSUPPORTED
+	GapPaused             = C.GAP_PAUSED
+	GapCrashLoop          = C.GAP_CRASH_LOOP
 )
 
 const (
 	RequestFile   = C.REQUEST_FILE
 	RequestRead   = C.REQUEST_READ
 	RequestLaunch = C.REQUEST_LAUNCH
+	RequestJoin   = C.REQUEST_JOIN
 	RequestWatch  = C.REQUEST_WATCH
 	RequestProbe  = C.REQUEST_PROBE
 )

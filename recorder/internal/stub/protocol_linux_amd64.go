@@ -30,14 +30,15 @@ type (
 		Closed    uint32
 		Secret    [16]uint8
 		Address   [32]uint8
+		Paused    uint32
+		Optional  uint32
 		Cpu       uint32
 		Masks     uint32
 		Logs      uint32
 		Planned   uint32
 		Mask      [16]CPUIDMask
-		Output    [2]FileID
 		Order     uint64
-		Printing  uint32
+		Printing  [64]uint32
 		Lease     uint32
 		Wanted    uint32
 		Leases    uint32
@@ -51,18 +52,24 @@ type (
 		Fd     uint32
 		Stream uint32
 	}
+	Outputs struct {
+		File [4]FileID
+		Call uint64
+	}
 	Ring struct {
 		Head     uint64
 		Left     uint32
 		Error    uint32
 		Streams  uint32
-		Unused   [11]uint32
+		Inherits uint32
+		Unused   [10]uint32
 		Tail     uint64
 		Drained  uint32
 		Keyframe uint32
 		Spare    [12]uint32
 		Grant    [64]uint64
 		Stream   [64]StreamFD
+		Outputs  Outputs
 	}
 	Record struct {
 		Type uint32
@@ -149,9 +156,14 @@ type (
 	}
 )
 
-const LaunchVariable = "REPRISE_LAUNCH="
+const (
+	LaunchVariable = "REPRISE_LAUNCH="
+	SandboxSocket  = "/.reprise/socket"
+)
 
 const (
+	RootSlot        = 0x0
+	Streams         = 0x4
 	MaxSlots        = 0x400
 	MaxCPUIDMasks   = 0x10
 	MaxStreamFDs    = 0x40
@@ -182,6 +194,9 @@ const (
 	KeyframeInPlace       = 0x4
 	KeyframeForgetFiles   = 0x8
 	KeyframeReap          = 0x10
+	KeyframeEndsGap       = 0x20
+	KeyframePause         = 0x40
+	KeyframeMark          = 0x80
 )
 
 const (
@@ -238,6 +253,8 @@ const (
 	RecordPrintData   = 0x32
 	RecordPrintLost   = 0x33
 	RecordSaw         = 0x34
+	RecordVariable    = 0x35
+	RecordCommanded   = 0x36
 )
 
 const (
@@ -260,12 +277,16 @@ const (
 	GapSharedAddressSpace = 0x10
 	GapPrivilegedProgram  = 0x11
 	GapForeignProgram     = 0x12
+	GapUnsupported        = 0x13
+	GapPaused             = 0x14
+	GapCrashLoop          = 0x15
 )
 
 const (
 	RequestFile   = 0x0
 	RequestRead   = 0x1
 	RequestLaunch = 0x2
-	RequestWatch  = 0x3
-	RequestProbe  = 0x4
+	RequestJoin   = 0x3
+	RequestWatch  = 0x4
+	RequestProbe  = 0x5
 )

@@ -155,6 +155,7 @@ func (s *Supervisor) resume() {
 	if a.outage != nil {
 		a.resumedAt = s.clock.now()
 	}
+	s.listPause(0)
 	for _, call := range a.unlisted {
 		call.Missing = cmp.Or(call.Missing, a.outage.Error())
 		renumber(call, gapEvents)

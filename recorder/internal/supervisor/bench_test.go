@@ -60,7 +60,7 @@ func newBench(t *testing.T, position uint64) *bench {
 	b := &bench{t: t, dir: t.TempDir()}
 	writer, err := recording.Create(b.dir, recording.Manifest{})
 	b.must(errors.Join(err, writer.Close()))
-	tree, err := NewTree()
+	tree, err := NewTree(false)
 	b.must(err)
 	t.Cleanup(func() {
 		tree.Close()

@@ -20,6 +20,7 @@ const (
 	maxEffectsPerRecord = 2 * stub.MaxRecordData / minPiece
 	// maxWillPrint is the most buffers that one call can name.
 	maxWillPrint = 1024
+	maxVariables = 256
 	maxThreads   = 1 << 16
 )
 
@@ -79,6 +80,8 @@ func (s *scribe) rareEffect(kind uint32, r *stub.EffectRecord, data []byte) erro
 		f.Op, f.Source, f.Value = recording.Map, sharedSource(data), r.Value|recording.PrivateView
 	case stub.RecordRelease:
 		f.Op, f.Source = recording.Release, sharedSource(data)
+	case stub.RecordVariable, stub.RecordCommanded:
+		return s.command(kind, r, data)
 	case stub.RecordWillPrint, stub.RecordPrint, stub.RecordPrintData, stub.RecordPrintLost:
 		return s.print(kind, r, data)
 	default:
@@ -149,7 +152,7 @@ func (s *scribe) addOrdered(order uint64, f recording.Effect) {
 }
 
 func (s *scribe) print(kind uint32, r *stub.EffectRecord, data []byte) error {
-	if r.Value != 1 && r.Value != 2 {
+	if r.Value == 0 || r.Value > stub.Streams {
 		return errDamaged
 	}
 	if kind == stub.RecordWillPrint {
@@ -171,6 +174,23 @@ func (s *scribe) print(kind uint32, r *stub.EffectRecord, data []byte) error {
 	s.addOrdered(r.Offset, f)
 	if kind != stub.RecordPrintLost && s.isFollowing() {
 		s.history.calls.Printed(s.point(), int(r.Value), max(int(min(r.Size, maxTransfer)), len(data)), data)
+	}
+	return nil
+}
+
+// command passes on that a program has been started for one call.
+func (s *scribe) command(kind uint32, r *stub.EffectRecord, data []byte) error {
+	switch {
+	case !s.isFollowing():
+	case kind == stub.RecordVariable && len(s.variables) < maxVariables:
+		s.variables = append(s.variables, string(data))
+	case kind == stub.RecordVariable:
+	case r.Value == 0 || r.Value > stub.Streams:
+		return errDamaged
+	default:
+		s.makeRoom()
+		s.history.calls.Commanded(s.point(), s.variables, int(r.Value))
+		s.variables = nil
 	}
 	return nil
 }

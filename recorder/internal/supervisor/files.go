@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -39,6 +40,7 @@ type files struct {
 	started time.Time
 
 	analystArgs []string
+	paused      atomic.Bool // so only code is stored, which has to be rewritten even then
 
 	mu      sync.Mutex
 	known   map[filecache.Digest]*knownFile
@@ -48,6 +50,7 @@ type files struct {
 type knownFile struct {
 	path    []byte
 	analyst *analyst.Analyst
+	asker   atomic.Int64 // a process that has it mapped
 
 	mu    sync.Mutex
 	reply *stub.Reply // once it is planned
@@ -84,6 +87,9 @@ func (fs *files) examine(f *os.File, use func(*guestFile, *knownFile) stub.Reply
 // identify answers a guest that has mapped f.
 func (fs *files) identify(f *os.File) stub.Reply {
 	return fs.examine(f, func(g *guestFile, k *knownFile) stub.Reply {
+		if k.reply == nil && fs.paused.Load() && !g.isProgram() {
+			return stub.Reply{Refusal: stub.GapPaused}
+		}
 		if k.reply == nil {
 			plan, refusal := fs.prepare(g)
 			if refusal != stub.GapNone {
@@ -156,10 +162,9 @@ func (fs *files) meet(g *guestFile) *knownFile {
 	if fs.known[g.digest] == nil {
 		path, _ := os.Readlink(memfile.Path(g.file)) // only a label
 		version := g.version
-		fs.known[g.digest] = &knownFile{
-			path:    []byte(path),
-			analyst: analyst.New(fs.analystArgs, func() (*os.File, error) { return reopen(path, version) }),
-		}
+		k := &knownFile{path: []byte(path)}
+		k.analyst = analyst.New(fs.analystArgs, func() (*os.File, error) { return fs.reopen(path, version, int(k.asker.Load())) })
+		fs.known[g.digest] = k
 	}
 	return fs.known[g.digest]
 }

@@ -27,6 +27,9 @@ var gapReasons = map[uint32]string{
 	stub.GapSharedAddressSpace: "a child that shared the process's memory ran on its own",
 	stub.GapPrivilegedProgram:  "a set-user-ID or otherwise privileged program ran unrecorded",
 	stub.GapForeignProgram:     "a program that is not for x86-64 Linux ran unrecorded",
+	stub.GapUnsupported:        "the kernel or the CPU cannot record; `reprise doctor` says why",
+	stub.GapPaused:             pausedReason,
+	stub.GapCrashLoop:          crashLoopReason,
 }
 
 func describeGap(reason uint32, detail uint64) string {

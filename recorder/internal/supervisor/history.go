@@ -124,7 +124,7 @@ func (h *history) writeGap(thread uint32, at time.Duration, reason string) {
 // follow takes up the events again, at a keyframe or at a new program.
 func (h *history) follow(thread uint32, at time.Duration) {
 	h.lostBefore = min(h.lostBefore, at) // the ring may be read late
-	if h.inGap && h.isWritable() {
+	if h.inGap && h.isWritable() && !h.pause.inForce {
 		h.inGap = false
 		h.calls.Resumed(h.point(thread, at))
 	}
@@ -180,7 +180,9 @@ func (h *history) spawn(thread uint32, at time.Duration, child uint32, order uin
 
 // inherit is called at a fork's first event. Its parent may have been in a gap without knowing it.
 func (h *history) inherit(thread uint32, at time.Duration) {
-	if parent := h.heritages[h.id]; parent.replayable {
+	if h.pause.inForce {
+		h.interrupt(thread, at, pausedReason)
+	} else if parent := h.heritages[h.id]; parent.replayable {
 		h.pace.inherit(&parent.pace, at)
 	} else {
 		h.interrupt(thread, at, describeGap(stub.GapParent, 0))
@@ -193,6 +195,9 @@ func (h *history) restart(thread uint32, at time.Duration, program string) {
 		return
 	}
 	h.dropKeyframe("the process started another program before its keyframe was complete")
+	if h.pause.inForce {
+		h.interrupt(thread, at, pausedReason)
+	}
 	if h.follow(thread, at); !h.inGap {
 		h.endGap(at)
 		h.calls.Executed(h.point(thread, at), program)

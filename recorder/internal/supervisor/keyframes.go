@@ -33,7 +33,7 @@ func (h *history) beginKeyframe(thread uint32, at time.Duration, id uint32, copi
 	if h.keyframe != nil {
 		h.failKeyframe("the process began another keyframe")
 	}
-	if !h.isWritable() || h.keyframes[id] != nil {
+	if !h.isWritable() || h.keyframes[id] != nil || h.pause.inForce {
 		return
 	}
 	k := &keyframe{owner: h, id: id, copied: copied, at: at, lastRecord: h.clock.now(), recovers: h.inGap}
@@ -131,7 +131,7 @@ func (h *history) claimMemory() bool {
 
 // paceKeyframes asks for a keyframe if one is due, and reports whether one will be by the clock alone.
 func (h *history) paceKeyframes() (waiting bool) {
-	if h.keyframe != nil || !h.isWritable() {
+	if h.keyframe != nil || !h.isWritable() || h.pause.inForce {
 		return false
 	}
 	now := h.clock.now()
@@ -141,6 +141,9 @@ func (h *history) paceKeyframes() (waiting bool) {
 		if h.claimDue = now + drainInterval; !h.claimMemory() {
 			wish |= stub.KeyframeInPlace
 		}
+	}
+	if wish != 0 && h.inGap {
+		wish |= stub.KeyframeEndsGap
 	}
 	if wish != 0 {
 		h.process.ring.wish(wish)

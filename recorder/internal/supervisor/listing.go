@@ -38,6 +38,7 @@ func (s *Supervisor) list(call *recording.Invocation) {
 		a.news++
 	}
 	if call.Outcome != recording.OutcomeRunning {
+		s.noteOutcome(call)
 		if s.report.Invocations++; h != nil && call.ID != h.lastCall {
 			h.pace.calls, h.lastCall = h.pace.calls+1, call.ID
 		}
@@ -71,15 +72,19 @@ func cloneInvocation(call *recording.Invocation) *recording.Invocation {
 
 // listGap enters the history's gap in the catalog. It lasts unless until is set.
 func (h *history) listGap(until time.Duration) {
-	a, c := &h.archive, &h.config
-	if !a.works() || a.catalog == nil || h.gapReason == "" {
+	if h.gapReason != "" && h.gapReason != pausedReason {
+		h.listInterruption(h.id, h.gapFrom, until, h.gapReason)
+	}
+}
+
+func (s *Supervisor) listInterruption(log uint32, from, until time.Duration, reason string) {
+	a, c := &s.archive, &s.config
+	if !a.works() || a.catalog == nil {
 		return
 	}
-	gap := recording.Interruption{
-		Function: c.Function, Recording: c.Recording, Log: h.id, From: c.Started.Add(h.gapFrom), Reason: h.gapReason,
-	}
+	gap := recording.Interruption{Function: c.Function, Recording: c.Recording, Log: log, From: c.Started.Add(from), Reason: reason}
 	if until != 0 {
-		gap.Until = c.Started.Add(max(until, h.gapFrom))
+		gap.Until = c.Started.Add(max(until, from))
 	}
 	a.catalog.AddInterruption(gap)
 	a.news++

@@ -87,6 +87,8 @@ func (p *pace) scheduleRecovery(now time.Duration) {
 	p.backoff = min(max(4*p.backoff, leastBackoff), mostBackoff)
 }
 
+func (p *pace) recoverAt(now time.Duration) { p.retryDue, p.backoff, p.asked = now, 0, 0 }
+
 // wish returns what the stub has to be asked for now, or 0.
 func (p *pace) wish(now time.Duration, callsUnderWay bool) (wish uint32) {
 	stretch := time.Duration(min(p.largestObject, uint64(mostStretch/stretchPerObjectByte))) * stretchPerObjectByte

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/reprise-faas/reprise/internal/memfile"
 	"github.com/reprise-faas/reprise/recorder/internal/analyst"
 	"github.com/reprise-faas/reprise/recorder/internal/filecache"
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
@@ -42,22 +43,25 @@ func (fs *files) findSites(g *guestFile) ([]byte, error) {
 	return a.Sites()
 }
 
-func (fs *files) planProbes(digest filecache.Digest, offset uint64) (reply stub.Reply) {
+func (fs *files) planProbes(digest filecache.Digest, offset uint64, asker int) (reply stub.Reply) {
 	if k := fs.lookUp(digest); k != nil {
+		k.asker.Store(int64(asker))
 		plan, _ := k.analyst.Probes(offset) // without probes a thread is still preempted
 		reply.Probes = uint32(copy(bytesOf(&reply.Probe), plan) / siteSize)
 	}
 	return reply
 }
 
-// reopen opens a file at the path where it was first seen, if it is still there.
-func reopen(path string, wanted filecache.Version) (*os.File, error) {
-	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+// reopen opens a file at the path where it was first seen, if it is still there. A guest can put
+// anything in its place, so that is looked at before it is opened.
+func (fs *files) reopen(path string, wanted filecache.Version, asker int) (*os.File, error) {
+	found, err := fs.tree.locate(path, asker)
 	if err != nil {
 		return nil, err
 	}
-	if version, _, err := versionOf(f); err != nil || version != wanted {
-		return nil, errors.Join(errors.New("the file has changed"), err, f.Close())
+	defer found.Close()
+	if version, _, err := versionOf(found); err != nil || version != wanted {
+		return nil, errors.Join(errors.New("the file has changed"), err)
 	}
-	return f, nil
+	return os.Open(memfile.Path(found))
 }

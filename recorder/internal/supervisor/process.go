@@ -10,13 +10,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
-	"github.com/reprise-faas/reprise/recording"
 )
 
 // process is a slot in use. All of it but dead belongs to the supervisor's loop.
 type process struct {
 	slot     int
 	id       uint32 // of its log, or of a copier's keyframe
+	isRoot   bool   // the recorded command
 	isCopier bool
 	ring     *ring
 	scribe   *scribe
@@ -37,7 +37,7 @@ type process struct {
 // look notes how far the process has come. Its death is read first, so that its last record is seen.
 func (p *process) look(t *Tree, isOwnChild bool) {
 	slot := &t.shared.Slot[p.slot]
-	if p.pid = int(atomic.LoadUint32(&slot.Pid)); p.pid != 0 && !isOwnChild {
+	if p.pid = t.pid(p.slot); p.pid != 0 && !isOwnChild {
 		if !p.watched {
 			p.watch(t.ringDoorbell)
 			p.dead.CompareAndSwap(false, p.hasEnded())
@@ -47,7 +47,7 @@ func (p *process) look(t *Tree, isOwnChild bool) {
 		}
 	}
 	p.neverRan = atomic.LoadUint32(&slot.State) == stub.SlotAbandoned
-	p.over = p.slot != RootSlot && (p.dead.Load() || p.neverRan)
+	p.over = !p.isRoot && (p.dead.Load() || p.neverRan)
 	p.head = p.ring.head()
 }
 
@@ -112,17 +112,6 @@ func (p *process) isConnected(fd int32) (open, known bool) {
 	defer func() { _ = unix.Close(socket) }()
 	n, err := unix.Poll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLRDHUP}}, 0)
 	return n == 0, err == nil
-}
-
-// ending says how the process ended, as far as its own log shows.
-func (p *process) ending() (recording.Ending, int64) {
-	switch {
-	case p.neverRan:
-		return recording.Exited, 0
-	case p.scribe.exit != nil:
-		return recording.Exited, *p.scribe.exit
-	}
-	return recording.Killed, 0
 }
 
 func (p *process) close() {

@@ -26,15 +26,17 @@ type server struct {
 	tree   *Tree
 	files  *files
 	secret [16]byte
+	// refuseLaunch returns the reason, if any, for which a program should run without the stub.
+	refuseLaunch func(joining bool) uint32
 }
 
 // serve answers the stubs' requests until stop is called. If it cannot, they time out.
-func serve(tree *Tree, files *files) (stop func()) {
+func serve(tree *Tree, files *files, refuseLaunch func(joining bool) uint32) (stop func()) {
 	listener, err := net.FileListener(tree.Listener)
 	if err != nil {
 		return func() {}
 	}
-	s := &server{tree, files, tree.shared.Secret}
+	s := &server{tree, files, tree.shared.Secret, refuseLaunch}
 	var running sync.WaitGroup
 	running.Go(func() {
 		places := make(chan struct{}, maxRequests)
@@ -70,7 +72,7 @@ func (s *server) answer(conn *net.UnixConn) {
 	file := receivedFile(control[:controlSize])
 	var reply stub.Reply
 	var rights []byte
-	admitted := err == nil && n == len(bytesOf(&request)) && subtle.ConstantTimeCompare(request.Secret[:], s.secret[:]) == 1
+	admitted := err == nil && n == len(bytesOf(&request)) && s.admits(&request)
 	if admitted {
 		defer s.tree.keepBeating()()
 		reply, rights = s.handle(&request, file, conn)
@@ -84,6 +86,11 @@ func (s *server) answer(conn *net.UnixConn) {
 	}
 }
 
+// Only a container's own processes can reach its socket.
+func (s *server) admits(request *stub.Request) bool {
+	return s.tree.isContainer() || subtle.ConstantTimeCompare(request.Secret[:], s.secret[:]) == 1
+}
+
 func (s *server) handle(request *stub.Request, file *os.File, conn *net.UnixConn) (reply stub.Reply, rights []byte) {
 	switch {
 	case request.Kind == stub.RequestFile && file != nil:
@@ -91,11 +98,14 @@ func (s *server) handle(request *stub.Request, file *os.File, conn *net.UnixConn
 	case request.Kind == stub.RequestRead && file != nil:
 		return s.files.identifyRead(file, int64(request.Offset)), nil
 	case request.Kind == stub.RequestProbe:
-		return s.files.planProbes(request.Digest, uint64(request.Offset)), nil
+		return s.files.planProbes(request.Digest, uint64(request.Offset), peerPid(conn)), nil
 	case request.Kind == stub.RequestWatch && request.Offset < stub.MaxSlots:
 		s.tree.SetPid(int(request.Offset), peerPid(conn))
 		return stub.Reply{}, nil
-	case request.Kind == stub.RequestLaunch:
+	case request.Kind == stub.RequestLaunch || request.Kind == stub.RequestJoin:
+		if reason := s.refuseLaunch(request.Kind == stub.RequestJoin); reason != stub.GapNone {
+			return stub.Reply{Refusal: reason}, nil
+		}
 		return stub.Reply{}, unix.UnixRights(int(s.tree.Image.Fd()), int(s.tree.Memory.Fd()))
 	}
 	return stub.Reply{Refusal: stub.GapNoAnswer}, nil

@@ -70,7 +70,9 @@ func (r *ring) release() {
 
 func (r *ring) wish(keyframe uint32) { atomic.OrUint32(&r.header.Keyframe, keyframe) }
 
-func (r *ring) withdrawWish() { atomic.AndUint32(&r.header.Keyframe, stub.KeyframeReap) }
+func (r *ring) withdrawWish() {
+	atomic.AndUint32(&r.header.Keyframe, stub.KeyframeReap|stub.KeyframeMark)
+}
 
 // grant lets the stub leave a descriptor's input out of the ring, up to a position.
 func (r *ring) grant(fd uint32, position uint64) {

@@ -36,8 +36,10 @@ type scribe struct {
 
 	starts    int                            // how many programs the process has begun to load
 	willPrint map[uint32][]stub.EffectRecord // by thread, during its call
-	exit      *int64                         // the status of the last call, if that was an exit
-	exiting   bool                           // it was exit_group, after which other threads may still run a little
+	variables []string                       // of the call that the program is started for
+	suicide   suicide
+	exit      *int64 // the status of the last call, if that was an exit
+	exiting   bool   // it was exit_group, after which other threads may still run a little
 }
 
 func newScribe(h *history) *scribe {
@@ -138,7 +140,7 @@ func (s *scribe) endBatch() {
 func (s *scribe) start(r *stub.StartRecord, path string) {
 	at := s.clock.at(r.Ticks)
 	if s.end(); !s.framing {
-		s.exit, s.exiting = nil, false
+		s.exit, s.exiting, s.variables, s.suicide.pid = nil, false, nil, uint32(r.Pid)
 		s.starts++
 		clear(s.willPrint)
 		s.history.restart(s.thread, at, path)
@@ -152,6 +154,7 @@ func (s *scribe) enter(r *stub.EnterRecord) {
 	e := s.begin(recording.Enter, s.clock.at(r.Ticks))
 	s.call, s.args = r.Number, r.Args
 	e.Digest, e.Number, e.Args = r.Digest, r.Number, s.args[:syscalls.Arity(r.Number)]
+	s.suicide.observe(r.Number, &r.Args)
 	switch {
 	case s.exiting:
 	case r.Number == unix.SYS_EXIT || r.Number == unix.SYS_EXIT_GROUP:
@@ -237,6 +240,9 @@ func (s *scribe) plain(kind uint32, r *stub.EventRecord, at time.Duration) error
 	}
 	if plain == recording.Forked && s.isFollowing() {
 		s.history.inherit(s.thread, at)
+	}
+	if plain == recording.Forked {
+		s.suicide.pid = r.Number
 	}
 	e := s.begin(plain, at)
 	e.Digest, e.Number, e.Address = r.Digest, r.Number, r.Address

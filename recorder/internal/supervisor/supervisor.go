@@ -51,6 +51,12 @@ type Config struct {
 	Forward   objects.Forward   // the endpoint, if any, that stands in for such a store
 	CacheDir  string            // may be empty
 	Remark    func(text string) // may be nil
+	// TrustIDs and Timeout are as in traffic.Config.
+	TrustIDs bool
+	Timeout  time.Duration
+	// PerCall says that each process which joins a container's tree serves one call.
+	PerCall bool
+	Stores  objects.Stores // that may be dialled on the guests' word
 	// AnalystArgs are those, if any, with which this program runs analyst.Serve.
 	AnalystArgs []string
 
@@ -75,7 +81,13 @@ type Supervisor struct {
 	files  *files
 
 	rootStatus atomic.Pointer[syscall.WaitStatus]
-	isHeir     bool // it is not the root's parent, and will get no status
+	isHeir     bool        // it is not the root's parent, and will get no status
+	closing    atomic.Bool // a container's processes have ended
+
+	pause   pause
+	crashes crashGuard
+	oom     oomWatch
+	markDue time.Duration // of the next call that will be overdue, or never
 
 	archive   archive
 	tracker   *traffic.Tracker
@@ -92,12 +104,15 @@ type Supervisor struct {
 func New(tree *Tree, config Config) *Supervisor {
 	s := &Supervisor{
 		tree: tree, config: config, clock: newClock(config.Started),
-		files:     newFiles(tree, &config),
+		files: newFiles(tree, &config), markDue: never,
 		histories: map[uint32]*history{}, keyframes: map[uint32]*keyframe{}, heritages: map[uint32]heritage{},
 	}
-	s.examiner = objects.NewExaminer(objects.ExaminerConfig{Environ: config.Environ, Forward: config.Forward, Keep: s.files.keep})
+	s.examiner = objects.NewExaminer(objects.ExaminerConfig{
+		Environ: config.Environ, Files: tree.guestFiles(), Forward: config.Forward, Stores: config.Stores, Keep: s.files.keep,
+	})
 	s.tracker = traffic.New(traffic.Config{
 		Function: config.Function, Recording: config.Recording, Started: config.Started,
+		TrustIDs: config.TrustIDs, Timeout: config.Timeout,
 		Emit: s.list, Objects: objectFilter{s}, FindPeer: s.findPeer,
 	})
 	return s
@@ -117,10 +132,16 @@ func (s *Supervisor) RootEnded(status syscall.WaitStatus) {
 	s.tree.ringDoorbell()
 }
 
-// Run supervises until the command has ended.
+// Finish completes the recording of a container. Any goroutine may call it.
+func (s *Supervisor) Finish() {
+	s.closing.Store(true)
+	s.tree.ringDoorbell()
+}
+
+// Run supervises until the command has ended, or until Finish.
 func (s *Supervisor) Run() Report {
 	defer s.examiner.Close()
-	stopServing := serve(s.tree, s.files)
+	stopServing := serve(s.tree, s.files, s.refuseLaunch)
 	shared := s.tree.shared
 	for quietRounds := 0; ; {
 		bell := atomic.LoadUint32(&shared.Doorbell)
@@ -132,7 +153,9 @@ func (s *Supervisor) Run() Report {
 		}
 		// A stub reads the flag without a fence, so one more round passes before it is relied on.
 		timeout := min(drainInterval, cmp.Or(s.config.KeyframeInterval, never)/2+time.Millisecond)
-		if quietRounds > 1 && atomic.SwapUint32(&shared.Idle, 1) == 1 && quietRounds > 2 {
+		if s.markDue != never {
+			timeout = min(timeout, max(s.markDue-s.clock.now(), time.Millisecond))
+		} else if quietRounds > 1 && atomic.SwapUint32(&shared.Idle, 1) == 1 && quietRounds > 2 {
 			timeout = 0
 		}
 		sleep(&shared.Doorbell, bell, timeout)
@@ -146,7 +169,7 @@ func (s *Supervisor) Run() Report {
 
 func (s *Supervisor) rootIsOver() bool {
 	root := s.slots[RootSlot]
-	return s.rootStatus.Load() != nil || s.isHeir && root != nil && root.dead.Load()
+	return s.closing.Load() || s.rootStatus.Load() != nil || s.isHeir && root != nil && root.isRoot && root.dead.Load()
 }
 
 // round looks at every slot once, and reports whether anything happened or is still to happen.
@@ -162,12 +185,15 @@ func (s *Supervisor) round() (busy bool) {
 		if calls := p.scribe.history.calls; calls != nil && s.clock.now() >= p.callersDue {
 			p.callersDue, p.hasCallers = s.clock.now()+drainInterval/2, calls.LookForCallers(s.clock.now(), p.isConnected)
 		}
-		p.look(s.tree, p.slot == RootSlot && !s.isHeir)
+		p.look(s.tree, p.isRoot && !s.isHeir)
+		s.oom.follow(p.pid)
 	}
+	s.markDue = never
 	for _, p := range s.processes {
 		busy = s.attend(p) || busy
 	}
 	s.processes = slices.DeleteFunc(s.processes, func(p *process) bool { return s.slots[p.slot] != p })
+	s.heedPause()
 	s.tracker.Tick(s.clock.now())
 	s.commitIfDue()
 	return busy || s.tracker.Pending() || len(s.keyframes) > 0 || s.archive.isBusy()
@@ -176,7 +202,7 @@ func (s *Supervisor) round() (busy bool) {
 func (s *Supervisor) meetProcesses() {
 	known := len(s.processes)
 	for slot := range min(max(atomic.LoadUint32(&s.tree.shared.Reach), RootSlot+1), stub.MaxSlots) {
-		if s.slots[slot] == nil && (slot == RootSlot || atomic.LoadUint32(&s.tree.shared.Slot[slot].State) >= stub.SlotInUse) {
+		if s.slots[slot] == nil && (s.tree.isRoot(int(slot)) || atomic.LoadUint32(&s.tree.shared.Slot[slot].State) >= stub.SlotInUse) {
 			s.meet(int(slot))
 		}
 	}
@@ -191,14 +217,14 @@ func (s *Supervisor) meet(slot int) {
 	if err != nil {
 		return // it fills its ring and enters a gap, unless a later attempt succeeds
 	}
-	p := &process{slot: slot, id: atomic.LoadUint32(&shared.Log), ring: ring}
-	p.isCopier = slot != RootSlot && atomic.LoadUint32(&shared.Role) == stub.RoleCopier
+	p := &process{slot: slot, id: atomic.LoadUint32(&shared.Log), ring: ring, isRoot: s.tree.isRoot(slot)}
+	p.isCopier = !p.isRoot && atomic.LoadUint32(&shared.Role) == stub.RoleCopier
 	p.scribe = newScribe(s.newHistory(p))
 	s.slots[slot], s.processes = p, append(s.processes, p)
 }
 
 func (s *Supervisor) noteGap(reason string) {
-	if len(s.report.Gaps) < maxReasons && !slices.Contains(s.report.Gaps, reason) {
+	if reason != pausedReason && len(s.report.Gaps) < maxReasons && !slices.Contains(s.report.Gaps, reason) {
 		s.report.Gaps = append(s.report.Gaps, reason)
 	}
 }
@@ -216,7 +242,22 @@ func (s *Supervisor) attend(p *process) (busy bool) {
 		s.retire(p)
 		return true
 	}
+	s.markIfOverdue(p)
 	return h.paceKeyframes() || busy
+}
+
+// markIfOverdue lets the replay of a call that times out get to where it was stuck, which may be far
+// from its last event.
+func (s *Supervisor) markIfOverdue(p *process) {
+	calls := p.scribe.history.calls
+	if calls == nil {
+		return
+	}
+	overdue, next := calls.Overdue(s.clock.now())
+	if overdue {
+		p.ring.wish(stub.KeyframeMark)
+	}
+	s.markDue = min(s.markDue, cmp.Or(next, never))
 }
 
 // retire ends the log of a dead process, and frees its slot.
@@ -226,8 +267,7 @@ func (s *Supervisor) retire(p *process) {
 	p.ring.erase()
 	p.close()
 	s.slots[p.slot] = nil
-	atomic.AddUint32(&s.tree.shared.Processes, ^uint32(0))
-	atomic.StoreUint32(&s.tree.shared.Slot[p.slot].State, stub.SlotFree)
+	s.tree.free(p.slot)
 }
 
 func (s *Supervisor) endLog(p *process, ending recording.Ending, result int64) {
@@ -237,6 +277,10 @@ func (s *Supervisor) endLog(p *process, ending recording.Ending, result int64) {
 	}
 	if reason := atomic.LoadUint32(&p.ring.header.Left); reason != stub.GapNone {
 		p.scribe.gap(describeGap(reason, 0), s.clock.now())
+	}
+	if calls := p.scribe.history.calls; calls != nil && ending == recording.Killed &&
+		(result == 0 || result == int64(syscall.SIGKILL)) && s.oom.hasJustKilled() {
+		calls.Starved()
 	}
 	p.scribe.finish(ending, result)
 }
@@ -265,12 +309,13 @@ func (s *Supervisor) complete() {
 		ending, result := s.lastEnding(p)
 		p.head = p.ring.head()
 		p.drain(s.tree)
-		if errno := atomic.LoadUint32(&p.ring.header.Error); p.slot == RootSlot && errno != 0 && p.scribe.starts <= 1 {
+		if errno := atomic.LoadUint32(&p.ring.header.Error); p.isRoot && errno != 0 && p.scribe.starts <= 1 {
 			s.report.StartError = syscall.Errno(errno)
 		}
 		s.endLog(p, ending, result)
 		p.close()
 	}
+	s.listPause(s.clock.now())
 	s.files.wait()
 	s.report.Err = s.closeArchive()
 	s.files.close()
@@ -279,9 +324,9 @@ func (s *Supervisor) complete() {
 func (s *Supervisor) lastEnding(p *process) (recording.Ending, int64) {
 	status := s.rootStatus.Load()
 	switch {
-	case p.slot != RootSlot && p.scribe.exit == nil && !p.hasEnded():
+	case !p.isRoot && p.scribe.exit == nil && !p.hasEnded():
 		return recording.Detached, 0
-	case p.slot != RootSlot || status == nil:
+	case !p.isRoot || status == nil:
 		return p.ending()
 	case status.Signaled():
 		return recording.Killed, int64(status.Signal())

@@ -20,7 +20,7 @@ import (
 )
 
 // RootSlot is the slot of the recorded command's own process.
-const RootSlot = 0
+const RootSlot = stub.RootSlot
 
 const (
 	futexWait = 0
@@ -33,14 +33,33 @@ type Tree struct {
 	Image    *os.File // the stub
 	Memory   *os.File
 	Listener *os.File
+	Ledger   *os.File // of a container's tree; guests never get it
 
 	// Guests can write all of this, so nothing that is read from it is trusted.
 	shared *stub.Tree
 	front  []byte // the memory before the rings
+	ledger *ledger
 }
 
-// NewTree returns a Tree whose RootSlot awaits a process.
-func NewTree() (_ *Tree, err error) {
+// NewTree returns a Tree whose RootSlot awaits a process. If recording is optional, that process runs
+// even where the stub cannot.
+func NewTree(optional bool) (*Tree, error) {
+	return newTree(func(t *Tree) (err error) {
+		s := t.shared
+		s.Logs, s.Processes = recording.RootLog, 1
+		s.Slot[RootSlot] = stub.Slot{State: stub.SlotInUse, Log: recording.RootLog}
+		if optional {
+			s.Optional = 1
+		}
+		var name [len(s.Address) / 2]byte
+		rand.Read(name[:])
+		hex.Encode(s.Address[:], name[:])
+		t.Listener, err = listen("@" + string(s.Address[:]))
+		return err
+	})
+}
+
+func newTree(complete func(*Tree) error) (_ *Tree, err error) {
 	t := new(Tree)
 	defer func() {
 		if err != nil {
@@ -50,23 +69,35 @@ func NewTree() (_ *Tree, err error) {
 	if t.Image, err = memfile.Program("reprise-stub", stub.Image); err != nil {
 		return nil, err
 	}
-	if t.Memory, err = memfile.New("reprise-rings", slotOffset(stub.MaxSlots)); err != nil {
+	if t.Memory, err = memfile.Fixed("reprise-rings", slotOffset(stub.MaxSlots)); err != nil {
 		return nil, err
 	}
 	if err := t.mapFront(); err != nil {
 		return nil, err
 	}
 	t.initialise()
-	if t.Listener, err = listen(t.shared.Address[:]); err != nil {
+	if err := complete(t); err != nil {
 		return nil, err
 	}
 	return t, nil
 }
 
-// OpenTree returns the Tree whose files another process made.
-func OpenTree(image, memory, listener *os.File) (*Tree, error) {
-	t := &Tree{Image: image, Memory: memory, Listener: listener}
-	return t, t.mapFront()
+// Files returns what OpenTree needs in another process.
+func (t *Tree) Files() []*os.File {
+	if t.Ledger == nil {
+		return []*os.File{t.Image, t.Memory, t.Listener}
+	}
+	return []*os.File{t.Image, t.Memory, t.Listener, t.Ledger}
+}
+
+// OpenTree returns the Tree whose Files another process made.
+func OpenTree(files []*os.File) (*Tree, error) {
+	t := &Tree{Image: files[0], Memory: files[1], Listener: files[2]}
+	if len(files) == 3 {
+		return t, t.mapFront()
+	}
+	t.Ledger = files[3]
+	return t, errors.Join(t.mapFront(), t.mapLedger())
 }
 
 func (t *Tree) mapFront() (err error) {
@@ -83,27 +114,23 @@ func (t *Tree) mmap(offset int64, size int) ([]byte, error) {
 
 func (t *Tree) initialise() {
 	s := t.shared
-	var name [len(s.Address) / 2]byte
-	rand.Read(name[:])
 	rand.Read(s.Secret[:])
-	hex.Encode(s.Address[:], name[:])
 	for _, m := range cpu.PortableMasks() {
 		s.Mask[s.Masks] = stub.CPUIDMask{Leaf: m.Leaf, Subleaf: m.Subleaf, Reg: m.Register, Keep: m.Keep}
 		s.Masks++
 	}
 	_, _, _ = unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&s.Cpu)), 0, 0) // or CPU 0
-	s.Logs, s.Processes, s.Reach = recording.RootLog, 1, RootSlot+1
-	s.Slot[RootSlot] = stub.Slot{State: stub.SlotInUse, Log: recording.RootLog}
+	s.Reach = RootSlot + 1
 }
 
 // listen does without package net, whose files turn blocking when they are passed to a child.
-func listen(name []byte) (*os.File, error) {
+func listen(name string) (*os.File, error) {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)
 	}
 	f := os.NewFile(uintptr(fd), "listener")
-	if err = unix.Bind(fd, &unix.SockaddrUnix{Name: "@" + string(name)}); err == nil {
+	if err = unix.Bind(fd, &unix.SockaddrUnix{Name: name}); err == nil {
 		err = unix.Listen(fd, unix.SOMAXCONN)
 	}
 	if err != nil {
@@ -112,28 +139,29 @@ func listen(name []byte) (*os.File, error) {
 	return f, nil
 }
 
-// PrepareRoot tells the first stub that its descriptors 1 and 2 are the streams to record.
-func (t *Tree) PrepareRoot() error {
-	r, err := t.mapRing(RootSlot)
-	if err != nil {
-		return err
-	}
-	for i, fd := range []int{unix.Stdout, unix.Stderr} {
-		r.header.Stream[i] = stub.StreamFD{Fd: uint32(fd), Stream: uint32(fd)}
-		r.header.Streams++
-		// Guests open /dev/null for reasons of their own, so that one is not known by its file.
-		var st unix.Stat_t
-		if unix.Fstat(fd, &st) == nil && (st.Mode&unix.S_IFMT != unix.S_IFCHR || st.Rdev != unix.Mkdev(1, 3)) {
-			t.shared.Output[i] = stub.FileID{Device: st.Dev, Inode: st.Ino}
-		}
-	}
-	return r.unmap()
-}
-
 // SetPid names the process of a slot.
 func (t *Tree) SetPid(slot, pid int) {
+	if t.ledger != nil {
+		t.ledger.pids[slot].Store(uint32(pid))
+	}
 	atomic.StoreUint32(&t.shared.Slot[slot].Pid, uint32(pid))
 	t.ringDoorbell()
+}
+
+// pid is 0 until the process of a slot is known.
+func (t *Tree) pid(slot int) int {
+	if t.ledger != nil {
+		return int(t.ledger.pids[slot].Load())
+	}
+	return int(atomic.LoadUint32(&t.shared.Slot[slot].Pid))
+}
+
+func (t *Tree) free(slot int) {
+	if t.ledger != nil {
+		t.ledger.pids[slot].Store(0)
+	}
+	atomic.AddUint32(&t.shared.Processes, ^uint32(0))
+	atomic.StoreUint32(&t.shared.Slot[slot].State, stub.SlotFree)
 }
 
 // IsClosed reports whether a supervisor has completed the recording.
@@ -141,7 +169,9 @@ func (t *Tree) IsClosed() bool { return atomic.LoadUint32(&t.shared.Closed) != 0
 
 // Close releases the files. The memory stays mapped, since a request may still be using it.
 func (t *Tree) Close() {
-	_ = errors.Join(t.Image.Close(), t.Memory.Close(), t.Listener.Close())
+	for _, f := range t.Files() {
+		_ = f.Close()
+	}
 }
 
 func (t *Tree) beat() { atomic.AddUint32(&t.shared.Heartbeat, 1) }

@@ -49,6 +49,13 @@ bool equal(const char *a, const char *b) {
     return rest && !*rest;
 }
 
+const char *find_variable(char **envp, const char *prefix) {
+    for (const char *value; *envp; envp++)
+        if ((value = after_prefix(*envp, prefix)))
+            return value;
+    return NULL;
+}
+
 u64 parse_number(const char **s, unsigned base) {
     for (u64 n = 0;; ++*s) {
         char c = **s;

@@ -98,6 +98,8 @@ size_t strlen(const char *s);
 bool equal(const char *a, const char *b);
 // Returns what follows prefix in s, or NULL if s does not start with it.
 const char *after_prefix(const char *s, const char *prefix);
+// Returns the value of the variable that starts with prefix, which includes the =, or NULL.
+const char *find_variable(char **envp, const char *prefix);
 // Reads a number at *s, and moves *s past it.
 u64 parse_number(const char **s, unsigned base);
 // These write at `to`, end with a NUL, and return its address.

@@ -12,13 +12,14 @@
 #include "clock.h"
 #include "entry.h"
 #include "exec.h"
-#include "fds.h"
 #include "identity.h"
+#include "launcher.h"
 #include "loader.h"
 #include "log.h"
 #include "memory.h"
 #include "ring.h"
 #include "signals.h"
+#include "streams.h"
 #include "turn.h"
 #include "vectors.h"
 
@@ -44,19 +45,22 @@ static noreturn void fail(long error) {
         sys(exit_group, EXIT_FAILED);
 }
 
-// A program that a recorded one has started runs unrecorded rather than not at all.
+// A program runs unrecorded rather than not at all, unless recording it is all that was asked for.
 static noreturn void give_up(long error) {
-    if (first.program_fd >= 0) {
-        // There may have been no room to map the ring.
-        u64 left = slot_offset(first.slot) + offsetof(struct ring, left);
-        sys(pwrite64, first.tree_fd, &(u32){GAP_NO_MEMORY}, sizeof(u32), left);
-        sys(close, first.tree_fd);
-        if (own_process.known_actions)
-            signals_hand_over(thread_after(NULL));
-        sys(fcntl, first.program_fd, F_SETFD, FD_CLOEXEC);
-        sys(execveat, first.program_fd, "", first.argv, first.envp, AT_EMPTY_PATH);
-    }
-    fail(error);
+    if (first.program_fd < 0 && tree && !tree->optional)
+        fail(error);
+    // There may have been no room to map the ring.
+    u64 left = slot_offset(first.slot) + offsetof(struct ring, left);
+    u32 reason = error == -EOPNOTSUPP ? GAP_UNSUPPORTED : GAP_NO_MEMORY;
+    if (first.slot != NO_SLOT)
+        sys(pwrite64, first.tree_fd, &reason, sizeof reason, left);
+    sys(close, first.tree_fd);
+    if (own_process.known_actions)
+        signals_hand_over(thread_after(NULL));
+    if (first.program_fd < 0)
+        fail(sys(execve, first.path, first.argv, first.envp));
+    sys(fcntl, first.program_fd, F_SETFD, FD_CLOEXEC);
+    fail(sys(execveat, first.program_fd, "", first.argv, first.envp, AT_EMPTY_PATH));
 }
 
 static u64 *auxiliary(u64 type) {
@@ -85,7 +89,7 @@ static void read_stack(u64 *stack) {
         end++;
     const char *s = end > first.envp ? after_prefix(end[-1], LAUNCH_VARIABLE) : NULL;
     if (!s)
-        fail(-EINVAL);
+        launcher_run(first.argv, first.envp);
     first.launch = end[-1];
     first.tree_fd = launch_number(&s);
     first.slot = launch_number(&s);
@@ -154,7 +158,7 @@ static u64 load_program(const struct elf *elf) {
 }
 
 static noreturn void start(struct thread *t) {
-    fds_import(t->process, ring);
+    streams_import(t->process);
     struct program p = {.elf.fd = -1};
     if (first.program_fd >= 0) {
         if (!elf_read(&p.elf, first.program_fd))
@@ -169,7 +173,10 @@ static noreturn void start(struct thread *t) {
 
     log_restart();
     log_other_thread(t->tid);
+    if (load(&tree->paused))
+        log_gap(GAP_PAUSED, 0);
     log_start(sys(getpid), identity_program());
+    streams_notice_call(t->process, first.envp);
     t->regs[RIP] = load_program(&p.elf);
     t->regs[RSP] = (u64)first.pointer;
     t->regs[RFLAGS] = INITIAL_FLAGS;
@@ -182,7 +189,7 @@ void boot(u64 *stack) {
     read_stack(stack);
     struct thread *t = NULL;
     arena_init();
-    if (!ring_attach(first.tree_fd, first.slot) || !(t = thread_new()))
+    if (!ring_attach(first.tree_fd, &first.slot) || !(t = thread_new()))
         give_up(-ENOMEM);
     if (!(*auxiliary(AT_HWCAP2) & HWCAP2_FSGSBASE))
         give_up(-EOPNOTSUPP);

@@ -5,7 +5,6 @@
 
 #include "arena.h"
 #include "copier.h"
-#include "fds.h"
 #include "guest.h"
 #include "identity.h"
 #include "link.h"
@@ -14,13 +13,12 @@
 #include "ring.h"
 #include "sharing.h"
 #include "signals.h"
+#include "streams.h"
 #include "turn.h"
 
 #define NOT_RECORDED 1 // in place of an error
 #define MAX_ARRAY (1 << 20)
 #define NAME_SIZE (PATH_SIZE + 32)
-
-enum { IMAGE_FD, TREE_FD };
 
 struct exec {
     struct thread *thread;
@@ -117,7 +115,7 @@ static long launch(const struct exec *e, const struct program *p, const int fds[
     u64 args[6];
     long error = NOT_RECORDED;
     if (next && build_launch(e, p, fds, slot, args)) {
-        fds_export(t->process, next);
+        streams_export(t->process, next);
         if (t->borrows_memory) {
             arena_unmap(next);
             log_child(slot);
@@ -155,7 +153,7 @@ static long exec(const struct exec *e) {
     sys(close, fds[IMAGE_FD]);
     sys(close, fds[TREE_FD]);
     sys(close, p.elf.fd);
-    return error == NOT_RECORDED ? exec_natively(e, GAP_NO_ANSWER) : error;
+    return error == NOT_RECORDED ? exec_natively(e, reply.refusal ?: GAP_NO_ANSWER) : error;
 }
 
 long exec_program(struct thread *t, const char *path, u64 argv, u64 envp) {

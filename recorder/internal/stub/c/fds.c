@@ -11,23 +11,22 @@
 #include "content.h"
 #include "guest.h"
 #include "partners.h"
-#include "ring.h"
 #include "sockets.h"
 
 // An entry of process.fds is a stream, a class and two flags.
-#define STREAM 0x03
-#define CLASS 0x1c
-#define SOCKET 0x20
-#define WROTE_BULK 0x40
+#define STREAM 0x07
+#define CLASS 0x38
+#define SOCKET 0x40
+#define WROTE_BULK 0x80
 enum fd_class {
-    UNKNOWN = 0 << 2,
+    UNKNOWN = 0 << 3,
     // It may block, whatever its flags are now: they belong to an open file that others may have.
-    SHARED = 1 << 2,
+    SHARED = 1 << 3,
     // This process made it, and has it under no other number.
-    BLOCKING = 2 << 2,
-    NONBLOCKING = 3 << 2,
-    PLAIN_FILE = 4 << 2,  // waits only for the disk
-    MAPPED_FILE = 5 << 2, // by this process or another
+    BLOCKING = 2 << 3,
+    NONBLOCKING = 3 << 3,
+    PLAIN_FILE = 4 << 3,  // waits only for the disk
+    MAPPED_FILE = 5 << 3, // by this process or another
 };
 
 static u8 entry(const struct process *p, u32 fd) { return fd < TRACKED_FDS ? p->fds[fd] : 0; }
@@ -45,12 +44,14 @@ static void reclassify(struct process *p, enum fd_class from, enum fd_class to) 
             p->fds[fd] = (p->fds[fd] & ~CLASS) | to;
 }
 
-static u32 known_stream(const struct process *p, u32 fd) { return entry(p, fd) & STREAM; }
+u32 fd_known_stream(const struct process *p, u32 fd) { return entry(p, fd) & STREAM; }
+
+void fds_set_stream(struct process *p, u32 fd, enum stream stream) { set_entry(p, fd, stream); }
 
 // This finds a stream behind a symbolic link, or one that another process has sent.
-static u32 stream_of_file(const struct stat *st) {
-    for (u32 i = 0; i < COUNT(tree->output); i++)
-        if (same_file(tree->output[i], file_id_of(st)))
+static u32 stream_of_file(const struct process *p, const struct stat *st) {
+    for (u32 i = 0; i < STREAMS; i++)
+        if (same_file(p->outputs.file[i], file_id_of(st)))
             return i + 1;
     return 0;
 }
@@ -62,8 +63,8 @@ static u8 classify(struct process *p, u32 fd) {
     enum fd_class found = SHARED;
     if (S_ISDIR(st.st_mode) || S_ISBLK(st.st_mode) || S_ISREG(st.st_mode))
         found = content_maps_file(&st) || partners_map(file_id_of(&st)) ? MAPPED_FILE : PLAIN_FILE;
-    u8 value =
-        (known_stream(p, fd) ?: stream_of_file(&st)) | found | (S_ISSOCK(st.st_mode) ? SOCKET : 0);
+    u8 value = (fd_known_stream(p, fd) ?: stream_of_file(p, &st)) | found |
+               (S_ISSOCK(st.st_mode) ? SOCKET : 0);
     set_entry(p, fd, value);
     return value;
 }
@@ -94,7 +95,7 @@ bool fd_may_block(struct process *p, u32 fd) { return class_of(p, fd) <= BLOCKIN
 
 FAST_PATH u32 fd_stream(struct process *p, u32 fd) {
     class_of(p, fd);
-    return known_stream(p, fd);
+    return fd_known_stream(p, fd);
 }
 
 u32 fds_selectable(u32 count) {
@@ -175,12 +176,12 @@ static u32 stream_of_path(const struct process *p, u64 address) {
     if (!guest_read_string(path, address, sizeof path))
         return 0;
     if (equal(path, "/dev/stdout") || equal(path, "/dev/stderr"))
-        return known_stream(p, equal(path, "/dev/stdout") ? STDOUT_FILENO : STDERR_FILENO);
+        return fd_known_stream(p, equal(path, "/dev/stdout") ? STDOUT_FILENO : STDERR_FILENO);
     const char *number = after_prefix(path, "/dev/fd/") ?: after_prefix(path, "/proc/self/fd/");
     if (!number)
         return 0;
     u32 fd = parse_number(&number, 10);
-    return *number ? 0 : known_stream(p, fd);
+    return *number ? 0 : fd_known_stream(p, fd);
 }
 
 static void track_change(struct process *p, u32 fd, struct range bytes) {
@@ -295,17 +296,4 @@ FAST_PATH void fds_track(struct call *c, long result) {
         track_change(p, fd, from(a[2]));
         break;
     }
-}
-
-void fds_export(const struct process *p, struct ring *to) {
-    u32 count = 0;
-    for (u32 fd = 0; fd < p->fd_limit && count < MAX_STREAM_FDS; fd++)
-        if (known_stream(p, fd) && sys(fcntl, fd, F_GETFD) == 0)
-            to->stream[count++] = (struct stream_fd){fd, known_stream(p, fd)};
-    to->streams = count;
-}
-
-void fds_import(struct process *p, const struct ring *from) {
-    for (u32 i = 0; i < min(from->streams, MAX_STREAM_FDS); i++)
-        set_entry(p, from->stream[i].fd, from->stream[i].stream & STREAM);
 }

@@ -44,6 +44,9 @@ static void take(struct thread *t, u32 wish) {
         memory_forget_files();
         unchanged_forget_all();
     }
+    // The supervisor may have been away when the process began.
+    if (!load(&tree->slot[own_slot].pid))
+        slot_occupy(own_slot);
     identify_files();
     kept_release_all();
 
@@ -70,10 +73,21 @@ void keyframe_attend(struct thread *t) {
         __atomic_and_fetch(&ring->keyframe, ~KEYFRAME_REAP, __ATOMIC_SEQ_CST);
         copier_reap();
     }
+    // A thread that makes events needs no mark.
+    if (wish & (KEYFRAME_PAUSE | KEYFRAME_MARK))
+        __atomic_and_fetch(&ring->keyframe, ~(KEYFRAME_PAUSE | KEYFRAME_MARK), __ATOMIC_SEQ_CST);
+    if (wish & KEYFRAME_PAUSE)
+        log_gap(GAP_PAUSED, 0);
     if (!(wish & KEYFRAME_NOW) || !ring_has_room() || !signals_block(t))
         return;
     take(t, exchange(&ring->keyframe, 0));
     signals_unblock(t);
+}
+
+// To the log, the thread is then like any other that was waiting in a call at the keyframe.
+FAST_PATH void keyframe_before_input(struct thread *t) {
+    if (unlikely(load(&ring->keyframe) & KEYFRAME_ENDS_GAP))
+        keyframe_attend(t);
 }
 
 void keyframe_note_response(void) {

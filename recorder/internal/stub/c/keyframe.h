@@ -7,3 +7,5 @@
 void keyframe_attend(struct thread *t);
 // The process has begun to send an HTTP response.
 void keyframe_note_response(void);
+// For a thread that has read from a socket, and has logged nothing of it yet.
+void keyframe_before_input(struct thread *t);

@@ -11,6 +11,7 @@
 #include "maps.h"
 #include "patch.h"
 #include "probe.h"
+#include "ring.h"
 #include "signals.h"
 #include "traps.h"
 #include "turn.h"
@@ -70,7 +71,12 @@ static noreturn void force(struct thread *t, const ucontext_t *context) {
 
 void preempt_tick(struct thread *t, const siginfo_t *info, const ucontext_t *context) {
     lease_renew();
-    if (t->step_limit || (!t->interrupted && !turn_is_wanted()))
+    u64 address = context->uc_mcontext.gregs[REG_RIP];
+    if (t->step_limit)
+        return;
+    if ((load(&ring->keyframe) & KEYFRAME_MARK) && !island_contains(address))
+        force(t, context);
+    if (!t->interrupted && !turn_is_wanted())
         return;
     // The first tick only shows where the stall begins.
     if (t->stall_ticks++ == 0) {
@@ -78,7 +84,6 @@ void preempt_tick(struct thread *t, const siginfo_t *info, const ucontext_t *con
         return;
     }
     t->stalled += TICK * (1 + info->si_overrun);
-    u64 address = context->uc_mcontext.gregs[REG_RIP];
     if (logging)
         probes_consider(address, t->stall_ticks - 2);
     u64 due = logging ? patience : 0;

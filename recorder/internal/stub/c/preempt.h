@@ -3,7 +3,8 @@
 // Each thread has a timer on its own CPU time, so nothing ticks while the guest is idle. A stall
 // first gets counting probes (probe.h), which make events of their own from then on. A stall that
 // lasts is ended by force: the thread's registers and all memory that it could have written are
-// logged, and a replay jumps over the stretch.
+// logged, and a replay jumps over the stretch. So is one that the supervisor wants marked, since
+// its call is about to time out.
 #pragma once
 
 #include <ucontext.h>

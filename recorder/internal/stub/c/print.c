@@ -14,20 +14,29 @@
 
 enum { FREE, HELD, WANTED };
 
-static void lock(struct thread *t) {
-    if (likely(replace(&tree->printing, FREE, HELD)))
+// A call's reply may wait for a slow caller, which must not hold up other calls.
+static u32 *lock_of(const struct thread *t, enum stream stream) {
+    return &tree->printing[stream < STREAM_REPLY
+                               ? 0
+                               : 1 + t->process->outputs.call % (PRINT_LOCKS - 1)];
+}
+
+static void lock(struct thread *t, enum stream stream) {
+    u32 *word = lock_of(t, stream);
+    if (likely(replace(word, FREE, HELD)))
         return;
     turn_release(t); // the holder may need the turn to finish
     struct timespec limit = duration(MAX_LOCK_WAIT);
-    while (exchange(&tree->printing, WANTED) != FREE &&
-           sys(futex, &tree->printing, FUTEX_WAIT, WANTED, &limit) != -ETIMEDOUT) {
+    while (exchange(word, WANTED) != FREE &&
+           sys(futex, word, FUTEX_WAIT, WANTED, &limit) != -ETIMEDOUT) {
     }
     turn_acquire(t);
 }
 
-static void unlock(void) {
-    if (exchange(&tree->printing, FREE) == WANTED)
-        sys(futex, &tree->printing, FUTEX_WAKE, 1);
+static void unlock(const struct thread *t, enum stream stream) {
+    u32 *word = lock_of(t, stream);
+    if (exchange(word, FREE) == WANTED)
+        sys(futex, word, FUTEX_WAKE, 1);
 }
 
 // Which arguments name the ends of a call that moves data between descriptors.
@@ -59,7 +68,7 @@ FAST_PATH void print_begin(struct call *c) {
     c->stream = fd_stream(c->thread->process, c->args[copy.to]);
     if (!c->stream)
         return;
-    lock(c->thread);
+    lock(c->thread, c->stream);
     c->order = increment(&tree->order);
     if (sends)
         send_announce(c);
@@ -87,12 +96,16 @@ void print_end(struct call *c, long result) {
     struct copy copy;
     if (result > 0 && is_copy(c, &copy))
         log_copied(c, copy, result);
-    unlock();
+    unlock(c->thread, c->stream);
 }
 
 void print_settle(struct thread *t) {
-    if (thread_count > 1) {
-        lock(t);
-        unlock();
+    if (thread_count == 1)
+        return;
+    lock(t, STREAM_STDOUT);
+    unlock(t, STREAM_STDOUT);
+    if (t->process->outputs.call) {
+        lock(t, STREAM_REPLY);
+        unlock(t, STREAM_REPLY);
     }
 }

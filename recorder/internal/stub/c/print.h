@@ -1,5 +1,5 @@
-// Writes to the recorded command's stdout and stderr, which a replay makes again. One lock, for all
-// processes, keeps them in the order in which they are numbered.
+// Writes to streams, which a replay makes again. A lock, for all processes that may share the
+// stream, keeps them in the order in which they are numbered.
 #pragma once
 
 #include "call.h"

@@ -10,6 +10,8 @@
 
 enum {
     MAX_SLOTS = 1024, // processes that are alive, or whose rings are not yet drained
+    ROOT_SLOT = 0,    // of the recorded command; a container's recording leaves it empty
+    PRINT_LOCKS = 64,
     MAX_SHARES = 24,
     MAX_CPUID_MASKS = 16,
     MAX_STREAM_FDS = 64,
@@ -29,8 +31,10 @@ enum {
 };
 
 // The last variable in a new stub's environment: "TREE_FD,SLOT,PROGRAM_FD,PATH". Where PROGRAM_FD
-// is empty, the stub opens PATH itself.
+// is empty, the stub opens PATH itself, and where SLOT is, it claims one.
 #define LAUNCH_VARIABLE "REPRISE_LAUNCH="
+// Where the supervisor of a container listens, as seen from within.
+#define SANDBOX_SOCKET "/.reprise/socket"
 
 enum slot_state { SLOT_FREE, SLOT_CLAIMED, SLOT_IN_USE, SLOT_ABANDONED };
 enum slot_role { ROLE_GUEST, ROLE_COPIER };
@@ -58,29 +62,39 @@ struct tree {
     uint32_t heartbeat;  // moves while it works
     uint32_t closed;     // the recording is over
     uint8_t secret[16];  // admits a request
-    uint8_t address[32]; // of its socket, in the abstract namespace
+    uint8_t address[32]; // of its socket: a path, or else a name in the abstract namespace
+    uint32_t paused;     // no program logs, until it is asked for a keyframe
+    uint32_t optional;   // a first program that cannot be recorded runs all the same
     uint32_t cpu;        // the one that guests are shown
     uint32_t masks;
     uint32_t logs;    // how many are numbered
     uint32_t planned; // bytes of plans
     struct cpuid_mask mask[MAX_CPUID_MASKS];
-    struct file_id output[2]; // the recorded command's stdout and stderr
 
-    uint64_t order;    // numbers new processes, and writes to stdout and stderr
-    uint32_t printing; // a lock that is held around such a write
+    uint64_t order;                 // numbers new processes, and writes to streams
+    uint32_t printing[PRINT_LOCKS]; // held around such a write; all but the first are for calls
     uint32_t lease;    // the log of the process whose turn it is at shared memory, or 0
     uint32_t wanted;   // another process waits for the lease
     uint32_t leases;   // how often it was taken
     uint32_t renewals; // moves while its holder runs
     uint32_t processes;
     uint32_t reach;  // no slot from here on has ever been used
-    uint32_t nested; // some process may be in a PID namespace of its own
+    uint32_t nested; // some process may be in another PID namespace than the supervisor
     struct slot slot[MAX_SLOTS];
 };
 
 _Static_assert(sizeof(struct tree) <= PLANS_OFFSET, "the tree's layout");
 
-// A descriptor that leads to the recorded command's stdout (1) or stderr (2).
+// Output that a replay makes again. The last two are those of a process that is started for one
+// call.
+enum stream { STREAM_STDOUT = 1, STREAM_STDERR, STREAM_REPLY, STREAM_CALL_STDERR };
+enum { STREAMS = STREAM_CALL_STDERR };
+
+struct outputs {
+    struct file_id file[STREAMS];
+    uint64_t call; // the log of the process that was started for the call, or 0
+};
+
 struct stream_fd {
     uint32_t fd, stream;
 };
@@ -91,6 +105,9 @@ enum keyframe_wish {
     KEYFRAME_IN_PLACE = 1 << 2,       // with no copier
     KEYFRAME_FORGET_FILES = 1 << 3,   // some that the stub was told about are not stored
     KEYFRAME_REAP = 1 << 4,           // the last copier has ended
+    KEYFRAME_ENDS_GAP = 1 << 5, // so it cannot wait for the end of a call that reads a request
+    KEYFRAME_PAUSE = 1 << 6,    // none: stop logging
+    KEYFRAME_MARK = 1 << 7,     // none: if a thread is stuck in the guest's code, log where
 };
 
 struct ring {
@@ -98,7 +115,8 @@ struct ring {
     uint32_t left;  // a gap_reason, while the process tries an exec that is not recorded
     uint32_t error; // the errno for which the first program did not start
     uint32_t streams;
-    uint32_t unused[11];
+    uint32_t inherits; // a stub has filled in streams and outputs
+    uint32_t unused[10];
     // The supervisor writes this cache line.
     uint64_t tail;     // bytes ever read
     uint32_t drained;  // the futex on which a stub waits for room
@@ -107,6 +125,7 @@ struct ring {
     // By descriptor: the position up to which its input need not be logged.
     uint64_t grant[MAX_GRANTS];
     struct stream_fd stream[MAX_STREAM_FDS]; // for the next program
+    struct outputs outputs;                  // likewise
 };
 
 // An event's record opens it, and the effects that follow belong to it. RECORD_EXIT comes after the
@@ -171,6 +190,8 @@ enum record_type {
     RECORD_PRINT_DATA,
     RECORD_PRINT_LOST, // size bytes reached the stream without passing through memory
     RECORD_SAW,
+    RECORD_VARIABLE,  // data: one of the Http_* variables of the call that begins
+    RECORD_COMMANDED, // after those; value: the stream of its reply
 };
 
 // Every record starts at a multiple of 8 bytes.
@@ -249,6 +270,9 @@ enum gap_reason {
     GAP_SHARED_ADDRESS_SPACE,
     GAP_PRIVILEGED_PROGRAM,
     GAP_FOREIGN_PROGRAM,
+    GAP_UNSUPPORTED,
+    GAP_PAUSED,
+    GAP_CRASH_LOOP,
 };
 
 // The kinds up to SITE_XGETBV are those of package sites.
@@ -278,9 +302,13 @@ enum request_kind {
     REQUEST_FILE,   // store the file whose descriptor comes along, and plan it
     REQUEST_READ,   // store it, if that is worth it now that `offset` bytes of it have been read
     REQUEST_LAUNCH, // send the descriptors of the stub's image and of the tree
+    REQUEST_JOIN,   // the same for a container's launcher, which has no secret yet
     REQUEST_WATCH,  // the sender is the process of slot `offset`
     REQUEST_PROBE,  // plan a probe for the loop around `offset` in the file with `digest`
 };
+
+// The descriptors that come with the reply to a launch or a join.
+enum { IMAGE_FD, TREE_FD };
 
 struct request {
     uint8_t secret[16];

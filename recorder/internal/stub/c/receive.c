@@ -6,6 +6,7 @@
 
 #include "fds.h"
 #include "iovec.h"
+#include "keyframe.h"
 
 #define MAX_TRANSFER 0x7ffff000UL // the kernel's limit for one call
 #define MAX_NAME sizeof(struct sockaddr_storage)
@@ -255,6 +256,8 @@ void receive_finish(struct reception *r, const struct call *c, long result) {
     // Some calls write though they fail, but none does with these, which are the common errors.
     if (result == -EAGAIN || result == -ENOENT || result == RESTART_ALWAYS)
         return;
+    if (r->input.kind == INPUT_SOCKET && result > 0)
+        keyframe_before_input(c->thread);
     input_end(&r->input, result);
     for (int i = 0; i < c->spec->arity; i++)
         if (is_written(&c->spec->args[i]))

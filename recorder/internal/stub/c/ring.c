@@ -29,12 +29,17 @@ static void use(struct ring *mapped, int slot) {
     head = limit = ring->head;
 }
 
-bool ring_attach(int tree_fd, int slot) {
+bool ring_attach(int tree_fd, int *slot) {
     tree = arena_map_shared(tree_fd, 0, RINGS_OFFSET);
-    use(arena_map_shared(tree_fd, slot_offset(slot), RING_STRIDE), slot);
-    if (!tree || own_slot == NO_SLOT)
+    use(NULL, NO_SLOT);
+    if (tree && *slot == NO_SLOT)
+        slot_occupy(*slot = slot_claim(ROLE_GUEST));
+    if (!tree || *slot == NO_SLOT)
         return false;
-    memset(tree->slot[slot].shares, 0, sizeof tree->slot[slot].shares);
+    use(arena_map_shared(tree_fd, slot_offset(*slot), RING_STRIDE), *slot);
+    if (own_slot == NO_SLOT)
+        return false;
+    memset(tree->slot[own_slot].shares, 0, sizeof tree->slot[own_slot].shares);
     return true;
 }
 

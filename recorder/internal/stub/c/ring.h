@@ -15,7 +15,8 @@ extern u64 *own_notices;
 // The number of the process's log, which no other process of the recording has.
 u32 own_log(void);
 
-bool ring_attach(int tree_fd, int slot);
+// Claims a slot first, if the process comes with NO_SLOT.
+bool ring_attach(int tree_fd, int *slot);
 // Moves the child of a fork to its own slot, which may be NO_SLOT.
 void ring_switch(int slot);
 

@@ -92,6 +92,9 @@ void signals_take_back(struct thread *t) {
     signals_unblock(t);
 }
 
+// The kernel drops what is sent to a container's first process, unless that has a handler.
+static bool is_init(void) { return sys(getpid) == 1; }
+
 static void send_to_self(const struct thread *t, const siginfo_t *info) {
     sys(rt_tgsigqueueinfo, sys(getpid), t->tid, info->si_signo, info);
 }
@@ -101,6 +104,10 @@ void signal_raise_fatal(struct thread *t, const siginfo_t *info) {
     set_real_mask(UINT64_MAX);
     sys(rt_sigaction, info->si_signo, &(struct action){.handler = (u64)SIG_DFL}, NULL, MASK_SIZE);
     send_to_self(t, info);
+    // Most faults come again, but these two have left their instruction behind.
+    if ((info->si_signo == SIGTRAP || info->si_signo == SIGSYS) && is_init())
+        for (;;)
+            sys(exit_group, 128 + info->si_signo);
 }
 
 void signal_catch(struct thread *t, const siginfo_t *info, ucontext_t *context) {
@@ -108,7 +115,7 @@ void signal_catch(struct thread *t, const siginfo_t *info, ucontext_t *context) 
     bool held = is_reserved(signal) && (t->mask & SIGNAL_BIT(signal));
     t->handled = true;
     if (is_reserved(signal) && !held && !has_handler(action_of(t, signal))) {
-        if (action_of(t, signal)->handler == (u64)SIG_DFL)
+        if (action_of(t, signal)->handler == (u64)SIG_DFL && !is_init())
             signal_raise_fatal(t, info);
         return;
     }
@@ -136,8 +143,10 @@ static int take_caught(struct thread *t, u64 among, siginfo_t *info) {
 
 static noreturn void die_of(struct thread *t, const siginfo_t *info) {
     signal_raise_fatal(t, info);
+    set_real_mask(~SIGNAL_BIT(info->si_signo));
+    // Only a real fault ends a container's first process.
     for (;;)
-        set_real_mask(~SIGNAL_BIT(info->si_signo));
+        __asm__ volatile("hlt");
 }
 
 static void enter_handler(struct thread *t, const siginfo_t *info) {

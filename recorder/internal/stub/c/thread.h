@@ -6,6 +6,7 @@
 
 #include "base.h"
 #include "offsets.h"
+#include "protocol.h"
 
 // In the order of the instruction set, which is that of a recording.
 enum reg {
@@ -42,7 +43,8 @@ struct action {
 struct process {
     struct action actions[SIGNALS];
     u64 known_actions; // the others are still as inherited
-    u32 fd_limit;      // no descriptor from here on has been seen
+    struct outputs outputs;
+    u32 fd_limit; // no descriptor from here on has been seen
     u8 fds[TRACKED_FDS];
 };
 

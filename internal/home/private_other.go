@@ -1,0 +1,5 @@
+//go:build !linux
+
+package home
+
+func isPrivate(string) bool { return false }
