@@ -5,6 +5,7 @@
 package controls
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,11 +25,19 @@ func (s Scope) Contains(other Scope) bool {
 	return s.Namespace == "" || s.Namespace == other.Namespace && (s.Function == "" || s.Function == other.Function)
 }
 
+func (s Scope) compare(other Scope) int {
+	return cmp.Or(cmp.Compare(s.Namespace, other.Namespace), cmp.Compare(s.Function, other.Function))
+}
+
 // A Rule holds back recording in a scope.
 type Rule struct {
 	Scope
 	Paused bool     `json:"paused,omitempty"`
 	Share  *float64 `json:"share,omitempty"` // of replicas, from 0 to 1
+	// Capped means that Share was set by the operator of a namespace, and so cannot raise that of all.
+	Capped bool `json:"capped,omitempty"`
+	// CrashLoop says why the shim starts a function's containers without the stub, if it does.
+	CrashLoop string `json:"crashLoop,omitempty"`
 }
 
 // Rules are all that are in force, with at most one for each scope.
@@ -60,13 +69,26 @@ func (rules Rules) Paused(function Scope) bool {
 	return false
 }
 
-// Share returns the part of a function's replicas that is recorded, by the narrowest rule that says.
-func (rules Rules) Share(function Scope) float64 {
-	share, narrowest := 1.0, Scope{}
+// CrashLoop returns why a function is to be started without the stub, or "".
+func (rules Rules) CrashLoop(function Scope) (reason string) {
 	for _, r := range rules {
-		if r.Share != nil && r.Contains(function) && narrowest.Contains(r.Scope) {
-			share, narrowest = *r.Share, r.Scope
+		if r.Scope == function {
+			return r.CrashLoop
 		}
 	}
-	return share
+	return ""
+}
+
+// Share returns the part of a function's replicas that is recorded, by the narrowest rule that says.
+func (rules Rules) Share(function Scope) float64 {
+	narrowest := Rule{Share: new(1.0)}
+	for _, r := range rules {
+		if r.Share != nil && r.Contains(function) && narrowest.Contains(r.Scope) {
+			narrowest = r
+		}
+	}
+	if narrowest.Capped && narrowest.Namespace != "" {
+		return min(*narrowest.Share, rules.Share(Scope{}))
+	}
+	return *narrowest.Share
 }
