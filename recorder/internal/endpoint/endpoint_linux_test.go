@@ -100,8 +100,8 @@ func TestTransfers(t *testing.T) {
 		t.Errorf("a presigned GET gives %s", got)
 	}
 
-	must(client.PutObject(ctx, "data", "empty", bytes.NewReader(nil), 0, minio.PutObjectOptions{UserMetadata: map[string]string{"some-name": "x"}}))
-	head := must(http.NewRequest("HEAD", must(client.PresignedHeadObject(ctx, "data", "empty", time.Minute, nil)).String(), nil))
+	must(client.PutObject(ctx, "data", "labelled", strings.NewReader("x"), 1, minio.PutObjectOptions{UserMetadata: map[string]string{"some-name": "x"}}))
+	head := must(http.NewRequest("HEAD", must(client.PresignedHeadObject(ctx, "data", "labelled", time.Minute, nil)).String(), nil))
 	head.Close = true
 	conn := must(net.Dial("tcp", p.Forward.Local.String()))
 	defer conn.Close()
@@ -109,6 +109,9 @@ func TestTransfers(t *testing.T) {
 	if raw := string(must(io.ReadAll(conn))); !strings.Contains(raw, "\nx-amz-meta-some-name: x") {
 		t.Errorf("the metadata is not in lower case:\n%s", raw)
 	}
+
+	// This comes last, since the server may leave its closing chunk unread, and take that for a request.
+	must(client.PutObject(ctx, "data", "empty", bytes.NewReader(nil), 0, minio.PutObjectOptions{}))
 
 	s.Stop()
 	if _, err := client.ListBuckets(ctx); err == nil || !strings.Contains(err.Error(), "cannot reach "+s.Endpoint) {

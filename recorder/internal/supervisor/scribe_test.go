@@ -80,7 +80,7 @@ func TestDamageIsAGapUntilAKeyframe(t *testing.T) {
 		"short vectors":      effectRecord(stub.RecordVectors, 0, 0, 1),
 		"short digest":       effectRecord(stub.RecordMapFile, 0, 0, 1),
 		"part of a page":     effectRecord(stub.RecordPages, 0, 0, 1),
-		"unknown stream":     effectRecord(stub.RecordPrint, 0, 3),
+		"unknown stream":     effectRecord(stub.RecordPrint, 0, stub.Streams+1),
 		"too many to print":  bytes.Repeat(effectRecord(stub.RecordWillPrint, 0, 1), maxWillPrint+1),
 		"head behind a tail": nil,
 	} {
