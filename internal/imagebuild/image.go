@@ -13,6 +13,8 @@ package imagebuild
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"maps"
 	"slices"
 )
@@ -22,6 +24,8 @@ import (
 type Image struct {
 	// Name is NAME or NAME:TAG; "image" unless set. Reference says what containerd will call it.
 	Name string
+	// Runtimes may have "python", with its standard library, and "node". They are in PATH as python3 and node.
+	Runtimes []string
 	// Programs are paths, or names in PATH. Each keeps its path, and brings its libraries.
 	Programs []string
 	// Files maps a path in the image to a file or folder of this machine. Programs among them bring
@@ -39,13 +43,12 @@ type Image struct {
 
 // Write writes the image as an archive that is both an OCI layout and what `docker load` reads.
 // It leaves either a whole file or none.
-func (i Image) Write(path string) error { return i.writeOver(path, nil, "") }
-
-// writeOver puts the image's own files on top of other layers, which are kept in cacheDir if that is set.
-func (i Image) writeOver(path string, lower []*layer, cacheDir string) error {
+func (i Image) Write(path string) error {
 	own := newLayer()
-	if len(lower) == 0 {
-		own.addSystemFiles()
+	own.addSystemFiles()
+	var runtimes []*layer
+	for _, name := range i.Runtimes {
+		runtimes = append(runtimes, runtimeLayer(context.Background(), name))
 	}
 	for _, program := range i.Programs {
 		own.mirrorProgram(program)
@@ -58,5 +61,23 @@ func (i Image) writeOver(path string, lower []*layer, cacheDir string) error {
 	}
 	own.addLibraries()
 	i.Name = cmp.Or(i.Name, "image")
-	return i.writeArchive(path, lower, own, cacheDir)
+	return i.writeArchive(path, runtimes, own, "")
+}
+
+func runtimeLayer(ctx context.Context, name string) *layer {
+	l := newLayer()
+	switch name {
+	case "python":
+		p, err := findPython(ctx, "")
+		if l.fail(err); err == nil {
+			p.addRuntime(ctx, l)
+		}
+	case "node":
+		_, err := addNodeRuntime(ctx, l)
+		l.fail(err)
+	default:
+		l.fail(fmt.Errorf("there is no runtime %q", name))
+	}
+	l.addLibraries()
+	return l
 }

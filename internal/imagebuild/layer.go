@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path"
@@ -72,6 +73,11 @@ func (l *layer) place(name string) string {
 }
 
 func (l *layer) write(name, text string) { l.put(l.place(name), entry{text: text}) }
+
+// subtract takes out the files that a lower layer has already.
+func (l *layer) subtract(lower *layer) {
+	maps.DeleteFunc(l.entries, func(name string, e entry) bool { return e.source != "" && e.source == lower.entries[name].source })
+}
 
 // mirrorLinks adds each symbolic link on the way to a file, and returns the file's real path.
 func (l *layer) mirrorLinks(name string) string {

@@ -75,14 +75,20 @@ func (b blob) isWhole() bool {
 	return err == nil && digest == b.digest
 }
 
-// pruneCache removes the layers that no build has used for long. A failure only costs space.
-func pruneCache(dir string) {
+// openCache returns the folder for shared layers, or "" if there can be none, and removes those that no
+// build has used for long.
+func openCache(home string) string {
+	dir := filepath.Join(home, "cache", "layers")
+	if home == "" || os.MkdirAll(dir, 0o700) != nil {
+		return ""
+	}
 	kept, _ := os.ReadDir(dir)
 	for _, file := range kept {
 		if info, err := file.Info(); err == nil && time.Since(info.ModTime()) > cacheLife {
-			_ = os.Remove(filepath.Join(dir, file.Name()))
+			_ = os.Remove(filepath.Join(dir, file.Name())) // a failure only costs space
 		}
 	}
+	return dir
 }
 
 func (l *layer) key() string {
