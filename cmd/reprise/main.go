@@ -29,7 +29,7 @@ func main() {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(recordCommand(), replayCommand(), lsCommand(), showCommand(), exportCommand(), importCommand(), pinCommand(), keysCommand(), verifyCommand(), gcCommand(), eraseCommand(), doctorCommand())
+	root.AddCommand(recordCommand(), buildCommand(), replayCommand(), lsCommand(), showCommand(), exportCommand(), importCommand(), pinCommand(), keysCommand(), verifyCommand(), gcCommand(), eraseCommand(), doctorCommand())
 
 	isHelper, err := recorder.RunHelper()
 	if !isHelper {
