@@ -45,7 +45,10 @@ type SandboxOptions struct {
 //
 // Its supervisor is a copy of the calling program, which must begin with RunHelper. That is a child
 // process which is never waited for, so the caller has to reap its children, as a shim does.
-type Sandbox struct{ close func() error }
+type Sandbox struct {
+	close    func() error
+	answered bool
+}
 
 // OpenSandbox fills the folder, and starts the supervisor.
 func OpenSandbox(o SandboxOptions) (*Sandbox, error) { return openSandbox(o) }
@@ -53,3 +56,6 @@ func OpenSandbox(o SandboxOptions) (*Sandbox, error) { return openSandbox(o) }
 // Close completes the recording, and removes the folder. Call it once, when the container's processes have
 // ended, and before its cgroup is removed. It waits for a bounded time.
 func (s *Sandbox) Close() error { return s.close() }
+
+// Answered reports, after Close, whether any recorded call got a response.
+func (s *Sandbox) Answered() bool { return s.answered }

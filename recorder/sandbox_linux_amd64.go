@@ -28,7 +28,8 @@ const (
 )
 
 // A sandbox's owner and its supervisors share a socket, the line. They write remarks to it, of which the
-// first is empty and says that they are ready. The owner only ever closes its side, which ends the recording.
+// first is empty and says that they are ready. A last empty one says that some call was answered. The owner
+// only ever closes its side, which ends the recording.
 
 func openSandbox(o SandboxOptions) (_ *Sandbox, err error) {
 	j := &job{
@@ -37,6 +38,7 @@ func openSandbox(o SandboxOptions) (_ *Sandbox, err error) {
 		Container: &container{Timeout: o.Timeout, TrustIDs: o.TrustIDs, PerCall: o.PerCall, ObjectStores: o.ObjectStores},
 	}
 	j.Manifest = newManifest(o.Name, o.Command, slices.Concat(mask.Secrets(o.Environ), o.Secrets))
+	j.Manifest.Container = true
 	if j.ID, err = uuid.NewV7(); err != nil {
 		return nil, err
 	}
@@ -66,16 +68,17 @@ func openSandbox(o SandboxOptions) (_ *Sandbox, err error) {
 	}
 	_ = line.SetReadDeadline(time.Time{})
 
-	ended := make(chan error, 1)
-	go func() { ended <- passRemarks(remarks, o.Remark) }()
-	return &Sandbox{close: func() error {
+	s, ended := new(Sandbox), make(chan error, 1)
+	go func() { ended <- s.passRemarks(remarks, o.Remark) }()
+	s.close = func() error {
 		_ = line.CloseWrite()
 		_ = line.SetReadDeadline(time.Now().Add(closePatience))
 		return errors.Join(<-ended, line.Close(), os.RemoveAll(o.Dir))
-	}}, nil
+	}
+	return s, nil
 }
 
-func passRemarks(line *bufio.Reader, remark func(string)) error {
+func (s *Sandbox) passRemarks(line *bufio.Reader, remark func(string)) error {
 	for {
 		text, err := line.ReadString('\n')
 		if err == io.EOF {
@@ -83,7 +86,9 @@ func passRemarks(line *bufio.Reader, remark func(string)) error {
 		} else if err != nil {
 			return fmt.Errorf("the supervisor has not finished the recording: %w", err)
 		}
-		if remark != nil {
+		if text == "\n" {
+			s.answered = true
+		} else if remark != nil {
 			remark(strings.TrimSpace(text))
 		}
 	}
@@ -149,9 +154,13 @@ func (j *job) superviseContainer(tree *supervisor.Tree, create func(*supervisor.
 		s.Finish()
 	}()
 	defer j.obey(s)()
-	err := errors.Join(s.Run().Err, finish())
+	report := s.Run()
+	err := errors.Join(report.Err, finish())
 	if err != nil {
 		c.remark(err.Error())
+	}
+	if report.Answered {
+		c.remark("")
 	}
 	return err
 }

@@ -155,7 +155,7 @@ func (f *Effect) check() error {
 	switch {
 	case f.Op == SetRegisters && (f.Value>>NumRegisters != 0 || len(f.Data) != 8*bits.OnesCount64(f.Value)):
 		return fmt.Errorf("%d bytes cannot set registers %#x", len(f.Data), f.Value)
-	case (f.Op == Print || f.Op == PrintData) && (f.Value < StreamStdout || f.Value > StreamCallStderr):
+	case (f.Op == Print || f.Op == PrintData) && (f.Value < StreamStdout || f.Value > StreamRequestHead):
 		return fmt.Errorf("unknown output stream %d", f.Value)
 	case f.Op == Keep && f.Source.Kind != Shared:
 		return fmt.Errorf("bytes cannot be kept in a source of kind %d", f.Source.Kind)

@@ -43,6 +43,8 @@ const (
 	StreamReply = 3
 	// StreamCallStderr is the stderr of such a process, where that is not the recorded command's.
 	StreamCallStderr = 4
+	// StreamRequestHead is what such a process's variables say of its request, written as in HTTP.
+	StreamRequestHead = 5
 )
 
 // PrivateView, in the Value of a Map of a Shared source, keeps writes to the mapping out of the source.

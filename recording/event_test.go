@@ -80,7 +80,7 @@ func anyEffect(args []uint64) *rapid.Generator[Effect] {
 			f.Value %= 1 << NumRegisters
 			f.Data = blob(8*bits.OnesCount64(f.Value)).Draw(t, "registers")
 		case Print, PrintData:
-			f.Value = StreamStdout + f.Value%StreamCallStderr
+			f.Value = StreamStdout + f.Value%StreamRequestHead
 		}
 		return f
 	})

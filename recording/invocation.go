@@ -47,6 +47,9 @@ type Invocation struct {
 	Request   Span      `json:"request"`
 	Response  Span      `json:"response"`  // zero if nothing was sent; interim responses are not part of it
 	LastEvent uint64    `json:"lastEvent"` // of Log, up to which it is replayed
+	// Stream is set if the process was started for this call. The request's body is then its stdin, and
+	// the response's is what it and its descendants print to this stream. Response has only a Size.
+	Stream int `json:"stream,omitempty"`
 
 	Timeline []Moment `json:"timeline,omitempty"` // in the order of At
 	Omitted  int      `json:"omitted,omitempty"`  // moments beyond the limit for one invocation
@@ -75,6 +78,7 @@ const (
 	MomentObjectRead  MomentKind = "object-read"  // as for MomentHTTP
 	MomentObjectWrite MomentKind = "object-write" // likewise
 	MomentProcess     MomentKind = "process"      // the program of a child
+	MomentRelay       MomentKind = "relay"        // the program of a recorded process that passed the request on
 )
 
 // A Moment is something that a function did during an invocation.

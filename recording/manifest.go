@@ -20,6 +20,8 @@ type Manifest struct {
 	Name         string    `json:"name,omitempty"`
 	Command      []string  `json:"command"`
 	Started      time.Time `json:"started"`
+	// Container is set if the processes were launched one by one, so that none is the command's own.
+	Container bool `json:"container,omitempty"`
 	// Excerpt is set if the recording copies a part of another, with the same logs and event numbers.
 	Excerpt Excerpt `json:"excerpt,omitzero"`
 	// Secrets are values from the command's environment that reports mask wherever they appear.

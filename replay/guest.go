@@ -147,7 +147,9 @@ func (g *guest) applyEffect(thread uint32, f *recording.Effect) error {
 		g.Check(f.Addr, f.Size, f.Value)
 		g.session.response.take(f)
 	case recording.Received:
-		g.session.request.take(f)
+		if t := &g.session.request; t.Size > 0 && t.process.guest == g {
+			t.take(f)
+		}
 	case recording.Print, recording.PrintData, recording.Remark:
 		if !g.session.seeking {
 			g.tell(f)
@@ -157,12 +159,13 @@ func (g *guest) applyEffect(thread uint32, f *recording.Effect) error {
 }
 
 func (g *guest) tell(f *recording.Effect) {
-	switch s := g.session; {
-	case f.Op != recording.Remark && f.Value > recording.StreamStderr:
+	s := g.session
+	switch stream := s.route(f.Value); {
+	case f.Op != recording.Remark && stream == 0:
 	case f.Op == recording.Print:
-		g.Print(f.Value, f.Addr, f.Size)
+		g.Print(stream, f.Addr, f.Size)
 	case f.Op == recording.PrintData:
-		g.Echo(f.Value, f.Data)
+		g.Echo(stream, f.Data)
 	case f.Value == 1 && !s.alone:
 		s.noteMissing("%s", quote(string(f.Data)))
 	case g.Sync() == nil:

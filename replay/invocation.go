@@ -23,23 +23,26 @@ func runInvocation(r *recording.Recording, inv *recording.Invocation, o Options)
 	if inv.Request.First == 0 || inv.LastEvent < inv.Request.First {
 		return Result{}, fmt.Errorf("the invocation is %w: it names no events", recording.ErrCorrupt)
 	}
-	s, p, err := seek(r, inv.Log, inv.Request.First, o)
+	s, p, err := seek(r, inv.Log, inv.Request.First, o, inv.Stream != 0)
 	if err != nil {
 		return Result{}, err
 	}
 	defer s.close()
 	s.seeking, s.result = false, Result{Processes: 1}
 	s.request = tap{Span: inv.Request, stream: streamRequest, process: p}
-	s.response = tap{Span: inv.Response, stream: streamResponse, process: p}
-
-	// What follows the last event may not be stored yet, so it is not read.
-	if err = p.runTo(inv.LastEvent); err == nil {
-		err = p.play()
-	}
-	if err := p.explain(err); err != nil {
-		return s.result, err
+	if inv.Stream != 0 {
+		err = s.runCommand(p, inv)
+	} else {
+		s.response = tap{Span: inv.Response, stream: streamResponse, process: p}
+		// What follows the last event may not be stored yet, so it is not read.
+		if err = p.runTo(inv.LastEvent); err == nil {
+			err = p.play()
+		}
+		err = p.explain(err)
 	}
 	switch {
+	case err != nil:
+		return s.result, err
 	case len(s.missing) > 0:
 		return s.result, &IncompleteError{s.missing}
 	case s.request.Size > 0 || s.response.Size > 0:
@@ -50,7 +53,7 @@ func runInvocation(r *recording.Recording, inv *recording.Invocation, o Options)
 }
 
 func makeKeyframe(r *recording.Recording, log uint32, event uint64, o Options, emit func(*recording.Event) error) error {
-	s, p, err := seek(r, log, event, o)
+	s, p, err := seek(r, log, event, o, false)
 	if err != nil {
 		return err
 	}
@@ -59,12 +62,12 @@ func makeKeyframe(r *recording.Recording, log uint32, event uint64, o Options, e
 }
 
 // seek returns a session whose process stands before an event.
-func seek(r *recording.Recording, log uint32, event uint64, o Options) (*session, *process, error) {
+func seek(r *recording.Recording, log uint32, event uint64, o Options, withChildren bool) (*session, *process, error) {
 	origin, err := r.Origin(log, event)
 	if err != nil {
 		return nil, nil, err
 	}
-	s, err := newSession(r, o, origin.Opening == parts.AtFork)
+	s, err := newSession(r, o, withChildren || origin.Opening == parts.AtFork)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -223,7 +223,8 @@ func (p *process) end(e *recording.Event) error {
 		return err
 	}
 	switch {
-	case s.alone:
+	case s.alone || s.reply != 0:
+	case s.recording.Manifest.Container:
 	case p.id != recording.RootLog && e.Number == recording.Detached:
 		s.options.Remark(fmt.Sprintf("the process of log %d outlived the command, and is replayed up to its end", p.id))
 	case p.id != recording.RootLog:

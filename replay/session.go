@@ -40,6 +40,7 @@ type session struct {
 	alone             bool // its children are not replayed
 	seeking           bool // the part has not begun, and output is dropped
 	request, response tap
+	reply             uint64 // the stream with the response, if the process was started for the call
 	cache             keyframeCache
 }
 
@@ -50,6 +51,21 @@ const (
 	streamRequest
 	streamResponse
 )
+
+// route returns the executor's stream for one of the recording's, or 0 to drop it.
+func (s *session) route(stream uint64) uint64 {
+	switch {
+	case stream == s.reply:
+		return streamResponse
+	case stream <= recording.StreamStderr:
+		return stream
+	case s.reply != 0 && stream == recording.StreamCallStderr:
+		return streamStderr
+	case s.reply != 0 && stream == recording.StreamRequestHead:
+		return streamRequest
+	}
+	return 0
+}
 
 func newSession(r *recording.Recording, o Options, forks bool) (_ *session, err error) {
 	if err := checkMachine(r.Manifest); err != nil {
@@ -83,9 +99,10 @@ func run(r *recording.Recording, o Options) (Result, error) {
 	}
 	defer s.close()
 
-	// Beside the root, only a log whose start fell in a gap is left for this loop to find.
+	// Beside the root, this loop finds the logs whose start fell in a gap, and those that were launched
+	// in a container.
 	for _, id := range append([]uint32{recording.RootLog}, logs...) {
-		if s.met[id] {
+		if s.met[id] || id == recording.RootLog && r.Manifest.Container {
 			continue
 		}
 		if err := s.add(id, nil); err != nil {

@@ -44,7 +44,7 @@ func Describe(args, environ []string) Layout {
 	}
 	mode := Lookup(environ, "mode")
 	switch {
-	case l.HandlerVariable == "" && !slices.ContainsFunc(args, isWatchdog):
+	case l.HandlerVariable == "" && !slices.ContainsFunc(args, IsWatchdog):
 	case mode == "static" || mode == "inproc":
 		l.Kind = StaticWatchdog
 	case mode == "http":
@@ -63,7 +63,8 @@ func Describe(args, environ []string) Layout {
 	return l
 }
 
-func isWatchdog(word string) bool { return strings.Contains(path.Base(word), "watchdog") }
+// IsWatchdog goes by a program's name.
+func IsWatchdog(program string) bool { return strings.Contains(path.Base(program), "watchdog") }
 
 // Allows says why an image cannot be recorded at a granularity, if it cannot.
 func (l Layout) Allows(g Granularity) error {

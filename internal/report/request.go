@@ -22,7 +22,7 @@ func readRequest(w io.Writer, r *recording.Recording, in *recording.Invocation) 
 		return err
 	}
 	defer log.Close()
-	for span.Size > 0 {
+	for first := true; first || span.Size > 0; first = false {
 		e, err := log.Next()
 		if err != nil {
 			return err
@@ -30,6 +30,11 @@ func readRequest(w io.Writer, r *recording.Recording, in *recording.Invocation) 
 			return errNotLogged
 		}
 		for i, f := range e.Effects {
+			if f.Op == recording.PrintData && f.Value == recording.StreamRequestHead && in.Stream != 0 {
+				if _, err := w.Write(f.Data); err != nil {
+					return err
+				}
+			}
 			if f.Op != recording.Received || int32(f.Offset) != span.Descriptor {
 				continue
 			}

@@ -8,6 +8,8 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/google/uuid"
+
 	"github.com/reprise-faas/reprise/internal/mask"
 	"github.com/reprise-faas/reprise/recording"
 )
@@ -33,7 +35,7 @@ func Lines(r *recording.Recording, masker *mask.Masker) iter.Seq2[Line, error] {
 		m := merger{recording: r, masker: masker, met: map[uint32]bool{}}
 		defer m.close()
 		logs, err := r.Logs()
-		if len(r.Manifest.Excerpt.FirstEvents) == 0 {
+		if len(r.Manifest.Excerpt.FirstEvents) == 0 && !r.Manifest.Container && r.Manifest.Excerpt.Of == uuid.Nil {
 			logs = append([]uint32{recording.RootLog}, logs...)
 		}
 		// A log is opened when its process begins. Those that began in a gap come last.

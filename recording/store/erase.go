@@ -91,12 +91,18 @@ func (e *eraser) run(ctx context.Context, d *deleter) (again bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	first, err := family[0].firstEffect(ctx, e.target.Log, e.target.Request.First)
-	if err != nil {
-		return false, err
+	reach := cuts{e.target.Log: e.target.Request.First}
+	for _, m := range e.target.Timeline {
+		if m.Kind == recording.MomentRelay {
+			reach.add(m.Log, m.Event)
+		}
+	}
+	for log, event := range reach {
+		if reach[log], err = family[0].firstEffect(ctx, log, event); err != nil {
+			return false, err
+		}
 	}
 	// A copy may hold a child without the fork, so all are searched before any is cut.
-	reach := cuts{e.target.Log: first}
 	for _, h := range family {
 		if _, err := h.descend(ctx, reach); err != nil {
 			return false, err

@@ -23,7 +23,8 @@ type Filter struct {
 	Function  string
 	Recording uuid.UUID
 	CallID    string
-	Trace     string // a trace id, or a traceparent with it
+	Trace     string    // a trace id, or a traceparent with it
+	Parent    uuid.UUID // the invocation that made them
 
 	Failed     bool
 	Statuses   []int
@@ -44,7 +45,7 @@ type Filter struct {
 
 func (f *Filter) query() index.Query {
 	q := index.Query{
-		Since: f.Since, Until: f.Until, Function: f.Function, Recording: f.Recording, CallID: f.CallID,
+		Since: f.Since, Until: f.Until, Function: f.Function, Recording: f.Recording, CallID: f.CallID, Parent: f.Parent,
 		Trace: strings.ToLower(f.Trace), Failed: f.Failed, SlowerThan: f.SlowerThan, Path: f.Path, Grep: f.Grep,
 	}
 	if statuses := f.Statuses; len(statuses) > 0 {

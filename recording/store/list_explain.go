@@ -146,7 +146,8 @@ func excluded(f *Filter, search *index.Search) string {
 		index.ByID: {search.LastID != uuid.Nil, "the id"}, index.ByCallID: {search.CallID != "", "the X-Call-Id"},
 		index.ByTrace: {f.Trace != "", "--trace"}, index.ByFailure: {f.Failed, "--failed"},
 		index.ByStatus: {len(f.Statuses) > 0, "--status"}, index.ByDuration: {f.SlowerThan > 0, "--slower-than"},
-		index.ByPath: {f.Path != "", "--path"}, index.ByGrep: {f.Grep != nil, "--grep"},
+		index.ByParent: {f.Parent != uuid.Nil, "--parent"},
+		index.ByPath:   {f.Path != "", "--path"}, index.ByGrep: {f.Grep != nil, "--grep"},
 	} {
 		if flag.used {
 			flags[criterion] = flag.name

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"github.com/reprise-faas/reprise/internal/parts"
@@ -19,7 +20,8 @@ const (
 	maxUnpacked = 32 << 30
 	// What an event or an effect counts as, beside its data.
 	itemSize   = 256
-	executable = 4 // in a Map's protection
+	executable = 4              // in a Map's protection
+	whole      = math.MaxUint64 // as the last event: all that is stored
 )
 
 var errTooLarge = fmt.Errorf("the invocation unpacks to more than the limit of %d GiB", maxUnpacked>>30)
@@ -35,10 +37,13 @@ type copier struct {
 	unpacked int64
 	piece    []byte
 	effects  []recording.Effect
+
+	ownLog   uint32   // the one that is being copied, unless that is an ancestor's
+	children []uint32 // of those
 }
 
 func (c *copier) begin(w *recording.Writer) {
-	c.to, c.unpacked, c.piece = w, 0, make([]byte, pieceSize)
+	c.to, c.unpacked, c.piece, c.children = w, 0, make([]byte, pieceSize), nil
 	if c.programs == nil {
 		c.programs = map[string]bool{}
 	}
@@ -78,7 +83,18 @@ func announce(log *recording.LogWriter, id uint32, at time.Duration) (*recording
 // fromOrigin begins where a replay would.
 func (c *copier) fromOrigin(w *recording.Writer, inv *recording.Invocation) error {
 	c.begin(w)
-	return c.lineage(inv.Log, inv.Request.First, inv.LastEvent, map[uint32]bool{})
+	met := map[uint32]bool{}
+	c.ownLog = inv.Log
+	err := c.lineage(inv.Log, inv.Request.First, inv.LastEvent, met)
+	// The response of a process that was started for its call is also its descendants' work.
+	for i := 0; inv.Stream != 0 && err == nil && i < len(c.children); i++ {
+		if c.ownLog = c.children[i]; met[c.ownLog] {
+			return fmt.Errorf("the recording is %w: log %d starts twice", recording.ErrCorrupt, c.ownLog)
+		}
+		met[c.ownLog] = true
+		err = c.events(c.to.CreateLogAt(c.ownLog, 1), c.ownLog, 1, whole)
+	}
+	return err
 }
 
 // lineage copies what is needed to replay a log from first to last, its ancestors' logs included.
@@ -136,10 +152,15 @@ func (c *copier) events(out *recording.LogWriter, id uint32, first, last uint64)
 	defer in.Close()
 	for number := first; number <= last; number++ {
 		e, err := in.Next()
-		if err == io.EOF || err == nil && in.Number() != number {
+		if last == whole && (err == io.EOF || err == io.ErrUnexpectedEOF) {
+			break
+		} else if err == io.EOF || err == nil && in.Number() != number {
 			return fmt.Errorf("the recording is %w: log %d lacks event %d", recording.ErrCorrupt, id, number)
 		} else if err != nil {
 			return err
+		}
+		if e.Kind == recording.Child && e.Number != 0 && id == c.ownLog {
+			c.children = append(c.children, e.Number)
 		}
 		if err := c.event(out, e, false); err != nil {
 			return err

@@ -55,6 +55,13 @@ func Write(to Storage, r *recording.Recording, inv *recording.Invocation, o Opti
 	}
 	c := copier{from: r, objects: quiet.Objects}
 
+	if inv.Stream != 0 { // its process has no past to leave out
+		size, err := write(to, m, about, func(w *recording.Writer) error { return c.fromOrigin(w, inv) })
+		if err != nil {
+			return Report{}, err
+		}
+		return Report{Size: size, OtherCalls: m.Excerpt.OtherCalls, Unverified: verify(to, size, quiet.MaxMemory)}, nil
+	}
 	size, unverified := write(to, m, about, func(w *recording.Writer) error { return c.fromReplay(w, inv, quiet) })
 	if unverified == nil {
 		unverified = verify(to, size, quiet.MaxMemory)

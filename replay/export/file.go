@@ -106,7 +106,8 @@ func checkInvocation(inv *recording.Invocation) error {
 	switch {
 	case inv.ID.Version() != 7:
 		return errors.New("its invocation's id is not a UUID of version 7")
-	case !slices.Contains(outcomes, inv.Outcome) || inv.Status < 0 || inv.Status > 999 || inv.Duration < 0 || inv.Omitted < 0:
+	case !slices.Contains(outcomes, inv.Outcome) || inv.Status < 0 || inv.Status > 999 || inv.Duration < 0 || inv.Omitted < 0 ||
+		!slices.Contains([]int{0, recording.StreamStdout, recording.StreamReply}, inv.Stream):
 		return errors.New("its invocation has an impossible outcome")
 	case inv.Missing != "" || inv.Log == 0 || inv.Request.First == 0 || inv.LastEvent > maxEvent || !within(inv.Request) ||
 		inv.Response.First != 0 && !within(inv.Response):

@@ -189,7 +189,8 @@ func (s *scribe) command(kind uint32, r *stub.EffectRecord, data []byte) error {
 		return errDamaged
 	default:
 		s.makeRoom()
-		s.history.calls.Commanded(s.point(), s.variables, int(r.Value))
+		head := s.history.calls.Commanded(s.point(), s.variables, int(r.Value))
+		s.addHere(recording.PrintData, 0, head).Value = recording.StreamRequestHead
 		s.variables = nil
 	}
 	return nil

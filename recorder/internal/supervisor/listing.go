@@ -39,9 +39,17 @@ func (s *Supervisor) list(call *recording.Invocation) {
 	}
 	if call.Outcome != recording.OutcomeRunning {
 		s.noteOutcome(call)
+		s.report.Answered = s.report.Answered || call.Status != 0
 		if s.report.Invocations++; h != nil && call.ID != h.lastCall {
 			h.pace.calls, h.lastCall = h.pace.calls+1, call.ID
 		}
+	}
+}
+
+// countRelayed lets a process that only passes calls on get keyframes, as any server does.
+func (s *Supervisor) countRelayed(log uint32) {
+	if h := s.histories[log]; h != nil {
+		h.pace.calls++
 	}
 }
 

@@ -70,6 +70,7 @@ type Report struct {
 	StartError  error    // the command's program could not be run
 	Gaps        []string // the distinct reasons
 	Invocations int
+	Answered    bool  // some call has got a response
 	Err         error // the recording could not be completed
 }
 
@@ -113,7 +114,7 @@ func New(tree *Tree, config Config) *Supervisor {
 	s.tracker = traffic.New(traffic.Config{
 		Function: config.Function, Recording: config.Recording, Started: config.Started,
 		TrustIDs: config.TrustIDs, Timeout: config.Timeout,
-		Emit: s.list, Objects: objectFilter{s}, FindPeer: s.findPeer,
+		Emit: s.list, Relayed: s.countRelayed, Objects: objectFilter{s}, FindPeer: s.findPeer,
 	})
 	return s
 }

@@ -21,6 +21,11 @@ type call struct {
 	hungUp       bool // the caller has closed at least its sending side
 	gaveUp       bool // and is taken to have gone
 	caller       sighting
+	marked       uint8 // the reasons for which Overdue has reported it
+
+	unlisted     bool // it is a probe, or a relay's
+	inner, outer cause
+	firstEvent   uint64
 
 	reader  uint32 // the thread that read the request
 	claimed bool   // a worker thread is thought to have taken it
@@ -34,13 +39,13 @@ type call struct {
 
 const callerLeft = "the caller hung up first"
 
-// open starts the call whose head a stream has read.
-func (p *Process) open(request *stream) *call {
-	t, h := p.tracker, &request.head
+// open starts the call whose head a thread has read.
+func (p *Process) open(h *head, first Point, reader uint32) *call {
+	t := p.tracker
 	c := t.newCall()
-	c.process, c.began, c.reader = p, request.first.Time, request.last.Thread
+	c.process, c.began, c.firstEvent, c.reader = p, first.Time, first.Event, reader
 	c.changed, c.due = true, c.began+listAfter
-	c.ID, c.Started = t.mint(c.began), t.config.Started.Add(c.began)
+	c.Started = t.config.Started.Add(c.began)
 	c.Function, c.Recording, c.Log, c.Method = t.config.Function, t.config.Recording, p.log, h.method
 
 	// With a constant among them, the compiler makes one allocation for all three.
@@ -49,6 +54,7 @@ func (p *Process) open(request *stream) *call {
 	c.Target, text = text[:len(target)], text[len(target):]
 	c.CallID, c.Traceparent = text[:len(h.callID)], text[len(h.callID):len(text)-1]
 
+	t.identify(c, h)
 	p.running, p.lastBegan = append(p.running, c), c.began
 	t.calls++
 	return c

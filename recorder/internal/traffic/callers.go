@@ -15,7 +15,7 @@ func (p *Process) Serving() bool { return len(p.running) > 0 }
 // has caught up, and only for a call that is unanswered even then.
 func (p *Process) LookForCallers(now time.Duration, look func(fd int32) (open, known bool)) (waiting bool) {
 	for _, c := range p.running[:min(len(p.running), maxLooks)] {
-		if c.Status != 0 || c.hungUp || c.caller == callerGone || c.caller == callerUnseen {
+		if c.Status != 0 || c.Stream != 0 || c.hungUp || c.caller == callerGone || c.caller == callerUnseen {
 			continue
 		}
 		if waiting = true; now-c.requested < halfCloseWithin/4 {

@@ -27,13 +27,14 @@ type head struct {
 	abridged bool // fields lacks something
 
 	target, host, callID, traceparent []byte
+	invocation, parent                []byte // the provider's ids
 	fields                            []byte // one to a line, if the stream keeps them
 }
 
 func (h *head) reset() {
 	*h = head{
 		length: -1, target: h.target[:0], host: h.host[:0], callID: h.callID[:0], traceparent: h.traceparent[:0],
-		fields: h.fields[:0],
+		invocation: h.invocation[:0], parent: h.parent[:0], fields: h.fields[:0],
 	}
 }
 
@@ -109,6 +110,10 @@ func (h *head) parseField(line []byte) {
 		h.callID = identifier(h.callID, value)
 	case is(name, "traceparent"):
 		h.traceparent = identifier(h.traceparent, value)
+	case is(name, "x-reprise-invocation"):
+		h.invocation = identifier(h.invocation, value)
+	case is(name, "x-reprise-parent"):
+		h.parent = identifier(h.parent, value)
 	case len(name) > len("x-amz-") && is(name[:len("x-amz-")], "x-amz-"):
 		h.amazon = true
 	}

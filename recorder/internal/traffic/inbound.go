@@ -66,7 +66,7 @@ func (c *inbound) open() {
 		c.deaf = true // or responses would be paired with the wrong requests
 		return
 	}
-	c.reading = c.process.open(&c.requests)
+	c.reading = c.process.open(&c.requests.head, c.requests.first, c.requests.last.Thread)
 	c.reading.Request = c.requests.span
 	c.calls = append(c.calls, c.reading)
 }

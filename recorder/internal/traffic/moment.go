@@ -99,11 +99,14 @@ func (m *moment) settle() {
 
 func (m *moment) isLiveFork() bool { return m.forked && m.waiting }
 
-// Printed reports size bytes that went to stdout (1) or stderr (2), of which head is the start.
+// Printed reports size bytes that went to one of a recording's streams, of which head is the start.
 func (p *Process) Printed(at Point, stream, size int, head []byte) {
+	if p.printReply(stream, size) {
+		return
+	}
 	t := p.thread(at.Thread)
 	kind, open := recording.MomentStdout, &t.openLines[0]
-	if stream == 2 {
+	if stream != recording.StreamStdout {
 		kind, open = recording.MomentStderr, &t.openLines[1]
 	}
 	owner := p.blame(at, head)

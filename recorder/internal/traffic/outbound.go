@@ -150,7 +150,9 @@ func (c *outbound) received(b *buffer) Reference {
 			}
 		}
 		if m := e.moment; m != nil && c.answering {
-			m.Status, m.Received = h.status, c.responses.size()
+			if m.Status, m.Received = h.status, c.responses.size(); len(h.invocation) > 0 {
+				m.Invocation = parseID(h.invocation)
+			}
 			m.extend(b.at)
 			c.process.follow(b.at, m)
 		}

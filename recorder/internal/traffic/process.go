@@ -2,9 +2,11 @@ package traffic
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/reprise-faas/reprise/internal/faas"
 	"github.com/reprise-faas/reprise/internal/syscalls"
 	"github.com/reprise-faas/reprise/recording"
 )
@@ -12,6 +14,8 @@ import (
 // A fault this many events before an unexplained end is taken for its cause. Handlers print tracebacks
 // in between, and some runtimes fault in normal work.
 const faultReach = 1000
+
+const outOfMemory = "out of memory: its process was killed at the memory limit (OOM)"
 
 // A Process is told what one guest does.
 type Process struct {
@@ -33,6 +37,11 @@ type Process struct {
 	recent    [4]cause // finished, newest first
 	lastBegan time.Duration
 
+	command   cause // the call for which it was started
+	readsBody bool  // its stdin is still that call's
+	marked    uint8 // as for a call, if it works for an ancestor's
+
+	starved     bool
 	faultSignal int
 	faultEvent  uint64
 }
@@ -76,7 +85,16 @@ func (p *Process) Spawned(at Point, childLog uint32) {
 // Executed reports that the process now runs another program. Descriptors that it keeps are
 // recognised again by their traffic.
 func (p *Process) Executed(at Point, program string) {
-	p.finishAll(at, recording.OutcomeUnknown, "the process went on to another program")
+	command := p.command.running() // which goes on, as a script may end by running its program
+	if command != nil {
+		p.running = slices.DeleteFunc(p.running, func(c *call) bool { return c == command })
+	}
+	if p.finishAll(at, recording.OutcomeUnknown, "the process went on to another program"); command != nil {
+		p.running = append(p.running, command)
+	}
+	if p.tracker.watchdog == nil && faas.IsWatchdog(program) {
+		p.tracker.watchdog = p
+	}
 	if p.program, p.sharesThreads = program, false; p.origin != nil {
 		p.origin.setText(program)
 		p.origin.forked = false
@@ -101,12 +119,20 @@ func (p *Process) Resumed(at Point) {
 // Faulted reports an instruction that raised a signal.
 func (p *Process) Faulted(at Point, signal int) { p.faultSignal, p.faultEvent = signal, at.Event }
 
+// Starved reports, before Ended, that the process was killed for want of memory.
+func (p *Process) Starved() { p.starved = true }
+
 // Ended reports the last event, and emits all of the process's calls. Result is as in that event.
 func (p *Process) Ended(at Point, ending recording.Ending, result int64) {
 	if ending == recording.Killed && result == 0 && at.Event-p.faultEvent <= faultReach {
 		result = int64(p.faultSignal)
 	}
 	outcome, detail := explainEnd(ending, result)
+	if p.starved {
+		detail = outOfMemory
+	} else if ending == recording.Exited {
+		p.commandExited(at, result)
+	}
 	if ending != recording.Detached {
 		for _, s := range p.sockets {
 			s.processEnded(at, ending == recording.Exited && result == 0)
@@ -128,7 +154,9 @@ func (p *Process) Ended(at Point, ending recording.Ending, result int64) {
 			m.Status += 128
 		}
 	}
-	delete(p.tracker.processes, p.log)
+	if delete(p.tracker.processes, p.log); p.tracker.watchdog == p {
+		p.tracker.watchdog = nil
+	}
 }
 
 func explainEnd(ending recording.Ending, result int64) (recording.Outcome, string) {
@@ -155,6 +183,10 @@ func (p *Process) finishAll(at Point, outcome recording.Outcome, detail string) 
 	p.current = nil
 	for len(p.running) > 0 {
 		switch c := p.running[0]; {
+		case p.starved:
+			c.finish(at, outcome, detail)
+		case outcome == recording.OutcomeKilled && c.isLate(at.Time):
+			c.finish(at, recording.OutcomeTimeout, fmt.Sprintf("its %v were up, and then %s", p.tracker.config.Timeout, detail))
 		case c.gaveUp && detail != "":
 			c.finish(at, recording.OutcomeTimeout, callerLeft+", and then "+detail)
 		case c.gaveUp:

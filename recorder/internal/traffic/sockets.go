@@ -50,6 +50,7 @@ func (p *Process) Duplicated(at Point, fd, duplicate int32) {
 
 // Closed reports that a descriptor is gone.
 func (p *Process) Closed(at Point, fd int32) {
+	p.readsBody = p.readsBody && fd != stdin
 	if s := p.sockets[fd]; s != nil && p.detach(fd, s) {
 		s.closed(at)
 	}
@@ -71,6 +72,9 @@ func (p *Process) HungUp(at Point, fd int32) {
 
 // Received reports size bytes that came in on a socket or a pipe. Data is nil if they were left out.
 func (p *Process) Received(at Point, fd int32, size int, data []byte) (ref Reference) {
+	if p.readBody(at, fd, size, data != nil) {
+		return ref
+	}
 	if s := p.transfer(at, fd, false, size, data, nil); s != nil {
 		ref = s.received(&p.buffer)
 		p.reconsider(fd, s)

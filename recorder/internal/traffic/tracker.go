@@ -33,6 +33,8 @@ type Config struct {
 	// Emit gets each invocation, which supersedes any earlier one with its id. Only the strings in it
 	// stay valid after the call.
 	Emit func(*recording.Invocation)
+	// Relayed, unless nil, is told of each call that a process has answered and that is not emitted.
+	Relayed func(log uint32)
 	// Objects, unless nil, is shown each outbound exchange that could be with S3.
 	Objects interface {
 		Examine(objects.Exchange) objects.Verdict
@@ -45,7 +47,9 @@ type Config struct {
 type Tracker struct {
 	config    Config
 	processes map[uint32]*Process
-	expected  map[uint32]*moment // how children began, by log
+	expected  map[uint32]*moment  // how children began, by log
+	claims    map[uuid.UUID]*call // the innermost with each of the provider's ids
+	watchdog  *Process
 
 	held     []*call // finished and not yet emitted, oldest first
 	free     []*call
@@ -60,7 +64,7 @@ type Tracker struct {
 
 // New returns a Tracker that has met no process.
 func New(config Config) *Tracker {
-	return &Tracker{config: config, processes: map[uint32]*Process{}, expected: map[uint32]*moment{}}
+	return &Tracker{config: config, processes: map[uint32]*Process{}, expected: map[uint32]*moment{}, claims: map[uuid.UUID]*call{}}
 }
 
 // Process returns the process that has the given log.
@@ -137,7 +141,10 @@ func (t *Tracker) release(pick func(*call) bool) {
 
 // retire forgets a call, once it is emitted as it stands.
 func (t *Tracker) retire(c *call) {
-	t.emitIfChanged(c)
+	t.forget(c)
+	if t.emitIfChanged(c); c.unlisted && t.config.Relayed != nil {
+		t.config.Relayed(c.Log)
+	}
 	t.timelineBytes -= c.bytes
 	*c = call{generation: c.generation + 1}
 	if len(t.free) < maxHeld {
@@ -156,7 +163,7 @@ func (t *Tracker) newCall() *call {
 }
 
 func (t *Tracker) emitIfChanged(c *call) {
-	if !c.changed {
+	if c.changed = c.changed && !c.unlisted; !c.changed {
 		return
 	}
 	c.changed, t.timeline = false, t.timeline[:0]

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/google/uuid"
+
 	"github.com/reprise-faas/reprise/recording"
 )
 
@@ -59,7 +61,14 @@ func (b *Builder) addPlace(v *recording.Invocation) {
 	for _, s := range [...]*recording.Span{&v.Request, &v.Response} {
 		record = appendNumbers(record, int64(s.Descriptor), int64(s.First-base), int64(s.Last-s.First), s.Skip, s.Size, s.Unseen)
 	}
-	b.columns[place].data = appendNumbers(record, int64(v.LastEvent-base), int64(v.Omitted))
+	record = appendNumbers(record, int64(v.LastEvent-base), int64(v.Omitted))
+	if v.Stream != 0 || v.Parent != uuid.Nil {
+		record = appendNumbers(record, int64(v.Stream))
+	}
+	if v.Parent != uuid.Nil {
+		record = append(record, v.Parent[:]...)
+	}
+	b.columns[place].data = record
 }
 
 func (b *Builder) addTimeline(v *recording.Invocation) {
@@ -73,6 +82,9 @@ func (b *Builder) addTimeline(v *recording.Invocation) {
 		if m.Object != nil {
 			flags |= hasObject
 		}
+		if m.Invocation != uuid.Nil {
+			flags |= hasInvocation
+		}
 		record = appendNumbers(appendText(record, string(m.Kind)), flags, int64(m.At), int64(m.Duration),
 			int64(m.Log)-int64(v.Log), int64(m.Event-v.Request.First), int64(m.Status), m.Sent, m.Received, int64(len(m.Text)))
 		if isLine(m.Kind) {
@@ -85,6 +97,9 @@ func (b *Builder) addTimeline(v *recording.Invocation) {
 				record = appendText(record, text)
 			}
 			record = appendNumbers(record, o.Offset, o.Size)
+		}
+		if m.Invocation != uuid.Nil {
+			record = append(record, m.Invocation[:]...)
 		}
 	}
 	b.columns[moments].data, b.columns[Lines].data = record, lines

@@ -39,7 +39,7 @@ const (
 	Traceparent
 	Detail
 	Missing
-	place   // a record: the spans and the last event
+	place   // a record: the spans, the last event, and for some the stream and the parent
 	moments // a record: the timeline, without the text of log lines
 	Lines   // the log lines, each followed by a newline
 
@@ -76,6 +76,7 @@ func isLine(k recording.MomentKind) bool {
 const (
 	guessed = 1 << iota
 	hasObject
+	hasInvocation
 )
 
 var errMalformed = fmt.Errorf("a catalog is %w", recording.ErrCorrupt)

@@ -1,8 +1,11 @@
 package catalog
 
 import (
+	"bytes"
 	"cmp"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/reprise-faas/reprise/recording"
 )
@@ -40,8 +43,19 @@ func (t *Table) Invocation(row int) *recording.Invocation {
 	r, base := reader{rest: t.Texts(place).At(row)}, uint64(t.Numbers(FirstEvent)[row])
 	v.Request, v.Response = r.span(base), r.span(base)
 	v.LastEvent, v.Omitted = base+uint64(r.number()), int(r.number())
+	if r.more() {
+		v.Stream = int(r.number())
+	}
+	if r.more() {
+		copy(v.Parent[:], r.take(idSize))
+	}
 	t.check(&r)
 	return v
+}
+
+// HasParent reports whether a row's invocation was made by the one with this id.
+func (t *Table) HasParent(row int, id uuid.UUID) bool {
+	return bytes.HasSuffix(t.Texts(place).At(row), id[:]) && t.Invocation(row).Parent == id
 }
 
 func (r *reader) span(base uint64) recording.Span {
@@ -73,6 +87,9 @@ func (t *Table) Timeline(row int) (timeline []recording.Moment) {
 			m.Object = &recording.ObjectUse{
 				Bucket: r.text(), Key: r.text(), Version: r.text(), Copied: r.text(), Offset: r.number(), Size: r.number(),
 			}
+		}
+		if flags&hasInvocation != 0 {
+			copy(m.Invocation[:], r.take(idSize))
 		}
 		timeline = append(timeline, m)
 	}

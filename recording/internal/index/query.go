@@ -21,6 +21,7 @@ type Query struct {
 	Recording       uuid.UUID
 	CallID          string
 	Trace           string // a trace id, or a traceparent with it
+	Parent          uuid.UUID
 	Failed          bool
 	Status          func(int) bool
 	SlowerThan      time.Duration
@@ -45,6 +46,7 @@ const (
 	ByFailure
 	ByStatus
 	ByDuration
+	ByParent
 	ByPath
 	ByGrep
 
@@ -197,6 +199,11 @@ func (v *View) sieves(q *Query) (all [criteria]sieve, err error) {
 	}
 	if q.SlowerThan > 0 {
 		all[ByDuration] = q.byDuration
+	}
+	if q.Parent != uuid.Nil {
+		all[ByParent] = func(s *scanner, rows []int32) []int32 {
+			return keep(rows, func(row int) bool { return s.table.HasParent(row, q.Parent) })
+		}
 	}
 	if q.Path != "" {
 		all[ByPath] = byPath(newPathPattern(q.Path))
