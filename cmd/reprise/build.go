@@ -54,7 +54,7 @@ DIR may also name an example: ` + strings.Join(imagebuild.Examples(), ", ") + ".
 			image = "oci-archive:" + built.Path
 		}
 		if asJSON {
-			return newEncoder(os.Stdout).Encode(struct {
+			return printJSON(struct {
 				imagebuild.Built
 				Image string `json:"image"`
 			}{built, image})

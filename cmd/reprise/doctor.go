@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-faas/reprise/internal/doctor"
+	"github.com/reprise-faas/reprise/internal/operation"
 	"github.com/reprise-faas/reprise/internal/settings"
 	"github.com/reprise-faas/reprise/recording/store"
 )
@@ -34,14 +35,14 @@ drops calls. That covers those that recent calls have read, and the store's own.
 		if err != nil {
 			return err
 		}
-		var status exitStatus
+		var status operation.ExitStatus
 		for _, check := range append(doctor.Run(cmd.Context()), ofBuckets...) {
 			if check.Status == doctor.Missing && check.Needed != "" {
 				status = 1
 			}
 			if !asJSON {
 				printCheck(check)
-			} else if err := newEncoder(os.Stdout).Encode(check); err != nil {
+			} else if err := printJSON(check); err != nil {
 				return err
 			}
 		}

@@ -2,16 +2,14 @@ package main
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-faas/reprise/recording"
+	"github.com/reprise-faas/reprise/internal/operation"
 	"github.com/reprise-faas/reprise/recording/store"
 )
 
@@ -33,79 +31,31 @@ On a terminal, erase says what it would cost, and asks first.`,
 			switch {
 			case len(args) != 1 || args[0] == "":
 				return usageError(cmd, errors.New("name one call, such as an id from `reprise ls`"))
-			case isPath(args[0]):
+			case operation.IsPath(args[0]):
 				return errors.New("erase works on calls in the store; to destroy a folder or an exported file, delete it")
 			}
 			return nil
 		},
 	}
-	flags := addStoreFlags(cmd)
-	dryRun := cmd.Flags().Bool("dry-run", false, "say what it would cost, and change nothing")
+	where := addTargetFlags(cmd)
+	var q operation.EraseQuery
+	cmd.Flags().BoolVar(&q.DryRun, "dry-run", false, "say what it would cost, and change nothing")
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
-	asJSON := cmd.Flags().Bool("json", false, "print JSON Lines, one for each attempt")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		s, err := flags.open()
-		if err != nil {
-			return err
-		}
-		defer s.Close()
-		calls, err := attempts(cmd.Context(), s, args[0])
-		if err != nil {
-			return err
-		}
-		if !*dryRun && !*yes && isTerminal(os.Stdin) {
-			if err := confirmErasure(cmd.Context(), s, calls); err != nil {
+	asJSON := addJSONFlag(cmd, "print JSON Lines, one for each attempt")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if q.Named = where.named(args[0]); !q.DryRun && !*yes && isTerminal(os.Stdin) {
+			if err := confirmErasure(where, q); err != nil {
 				return err
 			}
 		}
-		return erase(cmd.Context(), s, calls, *dryRun, func(e *store.Erasure) error {
-			if *asJSON {
-				return newEncoder(os.Stdout).Encode(e)
-			}
-			_, err := fmt.Print(describeErasure(e))
-			return err
-		})
+		return run(where, operation.Erase, q, printer(*asJSON, describeErasure))
 	}
 	return cmd
 }
 
-// attempts returns the calls that a REF names, the oldest first.
-func attempts(ctx context.Context, s *store.Store, ref string) (calls []*recording.Invocation, err error) {
-	for call, err := range s.List(ctx, store.Filter{Ref: ref}) {
-		if err != nil {
-			return nil, err
-		} else if call.CallID != ref {
-			break
-		}
-		calls = append(calls, call)
-	}
-	if slices.Reverse(calls); len(calls) > 0 {
-		return calls, nil
-	}
-	call, err := s.Find(ctx, ref)
-	return []*recording.Invocation{call}, err
-}
-
-func erase(ctx context.Context, s *store.Store, calls []*recording.Invocation, dryRun bool, report func(*store.Erasure) error) error {
-	running := false
-	for _, call := range calls {
-		e, err := s.Erase(ctx, call, store.EraseOptions{DryRun: dryRun})
-		if err == nil {
-			running, err = running || e.Running, report(e)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if running {
-		remark("the process may still be running, with the data in its memory: restart it.\n" +
-			"After an erasure its further calls are not listed, and gc destroys what it records.")
-	}
-	return nil
-}
-
-func confirmErasure(ctx context.Context, s *store.Store, calls []*recording.Invocation) error {
-	err := erase(ctx, s, calls, true, func(e *store.Erasure) error {
+func confirmErasure(where *targetFlags, q operation.EraseQuery) error {
+	q.DryRun = true
+	err := run(where, operation.Erase, q, func(e *store.Erasure) error {
 		remark(describeErasure(e))
 		return nil
 	})

@@ -1,12 +1,11 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/reprise-faas/reprise/internal/operation"
 	"github.com/reprise-faas/reprise/internal/settings"
 	"github.com/reprise-faas/reprise/recording/store"
 )
@@ -24,49 +23,37 @@ with the same variables.`,
 		Example: "  reprise gc --max-age 2d --max-size 20GiB --dry-run",
 		Args:    cobra.NoArgs,
 	}
-	flags := addStoreFlags(cmd)
-	flags.writes = true
-	policy, policyErr := settings.Retention()
+	where := addTargetFlags(cmd)
+	var q operation.CollectQuery
+	policy, _ := settings.Retention() // for the help; the operation reads it again, where it runs
 	cmd.Flags().Var((*settings.Age)(&policy.MaxAge), "max-age", "how long calls are kept (REPRISE_MAX_AGE)")
 	cmd.Flags().Var((*settings.Age)(&policy.KeepFailures), "keep-failures", "how long failed calls are kept (REPRISE_KEEP_FAILURES)")
 	cmd.Flags().Var((*settings.Size)(&policy.MaxSize), "max-size", "the most that the namespace may take (REPRISE_MAX_SIZE)")
 	if policy.MaxSize == 0 {
 		cmd.Flags().Lookup("max-size").DefValue = "no limit"
 	}
-	dryRun := cmd.Flags().Bool("dry-run", false, "say what would be deleted, and change nothing")
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.Flags().BoolVar(&q.DryRun, "dry-run", false, "say what would be deleted, and change nothing")
+	asJSON := addJSONFlag(cmd, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if policyErr != nil {
-			return policyErr
+		if q.Place = where.place(); cmd.Flags().Changed("max-age") {
+			q.MaxAge = &policy.MaxAge
 		}
-		s, err := flags.open()
-		if err != nil {
-			return err
+		if cmd.Flags().Changed("keep-failures") {
+			q.KeepFailures = &policy.KeepFailures
 		}
-		defer s.Close()
-		c, err := s.GC(cmd.Context(), store.GCOptions{Retention: policy, DryRun: *dryRun})
-		switch {
-		case c == nil:
-			return err
-		case *asJSON:
-			err = errors.Join(err, newEncoder(os.Stdout).Encode(c))
-		default:
-			printCollection(c)
+		if cmd.Flags().Changed("max-size") {
+			q.MaxSize = policy.MaxSize
 		}
-		if policy.MaxSize > 0 && c.Kept > policy.MaxSize {
-			remark("the store stays over --max-size: what is left is pinned, or is needed by running processes")
-		}
-		return err
+		return run(where, operation.Collect, q, printer(*asJSON, describeCollection))
 	}
 	return cmd
 }
 
-func printCollection(c *store.Collection) {
+func describeCollection(c *store.Collection) string {
 	deleted, kept := "deleted", "kept"
 	if c.DryRun {
 		deleted, kept = "would delete", "would keep"
 	}
-	fmt.Printf("%s %s and %s: %s, %.1f MB\n", deleted, counted(c.Chapters, "chapter"), counted(c.Recordings, "whole recording"),
-		counted(c.Objects, "file"), float64(c.Freed)/1e6)
-	fmt.Printf("%s %.1f MB\n", kept, float64(c.Kept)/1e6)
+	return fmt.Sprintf("%s %s and %s: %s, %.1f MB\n%s %.1f MB\n", deleted, counted(c.Chapters, "chapter"),
+		counted(c.Recordings, "whole recording"), counted(c.Objects, "file"), float64(c.Freed)/1e6, kept, float64(c.Kept)/1e6)
 }

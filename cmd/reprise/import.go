@@ -7,14 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-faas/reprise/recording"
-	"github.com/reprise-faas/reprise/replay"
-	"github.com/reprise-faas/reprise/replay/export"
+	"github.com/reprise-faas/reprise/internal/operation"
 )
 
 func importCommand() *cobra.Command {
-	var o export.ImportOptions
-	var asJSON bool
+	var q operation.ImportQuery
 	cmd := &cobra.Command{
 		Use:   "import FILE",
 		Short: "Put an exported invocation into the store",
@@ -29,31 +26,29 @@ Nothing is added if the store has the invocation. It expires as any call does, u
 			return nil
 		},
 	}
-	stored := addStoreFlags(cmd)
-	stored.writes = true
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var ref reference
-		defer ref.Close()
-		if err := ref.openExported(args[0]); err != nil {
+	where := addTargetFlags(cmd)
+	cmd.Flags().BoolVar(&q.Pin, "pin", false, "keep it whatever the retention")
+	asJSON := addJSONFlag(cmd, "print JSON")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		// A pipe could block for ever, and an archive is read from its end.
+		if info, err := os.Stat(args[0]); err != nil {
 			return err
+		} else if !info.Mode().IsRegular() {
+			return fmt.Errorf("%s is not a file: name one that `reprise export` wrote", args[0])
 		}
-		if err := ref.openStore(stored); err != nil {
-			return err
-		}
-		imported, err := ref.file.Import(cmd.Context(), ref.store, o)
+		f, err := os.Open(args[0])
 		if err != nil {
 			return err
 		}
-		return printImported(ref.Invocation, imported, asJSON)
+		defer f.Close()
+		q.Place, q.Name, where.streams.Input = where.place(), args[0], f
+		return run(where, operation.Import, q, printer(*asJSON, describeImported))
 	}
-	cmd.Flags().BoolVar(&o.Pin, "pin", false, "keep it whatever the retention")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
 
 func pinCommand() *cobra.Command {
-	var asJSON bool
-	o := replay.Options{MaxMemory: replay.DefaultMaxMemory}
+	var q operation.Replayed
 	cmd := &cobra.Command{
 		Use:   "pin REF",
 		Short: "Keep an invocation for good",
@@ -65,45 +60,14 @@ not expire. So it replays after retention has passed, and after those versions a
 		Example: "  reprise pin 019b54e2-7c1a",
 		Args:    oneReference,
 	}
-	stored := addStoreFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ref, options, err := openForExport(cmd.Context(), stored, args[0], o)
-		if err != nil {
-			return err
-		}
-		defer ref.Close()
-		if err := ref.openStore(stored); err != nil {
-			return err
-		}
-		imported, report, err := export.Pin(cmd.Context(), ref.store, ref.Recording, ref.Invocation, options)
-		if err != nil {
-			return err
-		}
-		remarkOnCopy(report)
-		return printImported(ref.Invocation, imported, asJSON)
+	where := addTargetFlags(cmd)
+	asJSON := addJSONFlag(cmd, "print JSON")
+	addMemoryFlag(cmd, &q)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		q.Named = where.named(args[0])
+		return run(where, operation.Pin, q, printer(*asJSON, describeImported))
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	addMemoryFlag(cmd, &o)
 	return cmd
 }
 
-func printImported(inv *recording.Invocation, i export.Imported, asJSON bool) error {
-	switch {
-	case i.Unsent != nil:
-		remark(i.Unsent.Error())
-	case i.Known && i.Pinned:
-		remark("it was pinned already")
-	case i.Known:
-		remark("the store had it already")
-	}
-	if !asJSON {
-		_, err := fmt.Println(inv.ID)
-		return err
-	}
-	return newEncoder(os.Stdout).Encode(struct {
-		ID        string `json:"id"`
-		Recording string `json:"recording"`
-		Pinned    bool   `json:"pinned"`
-		Added     bool   `json:"added"`
-	}{inv.ID.String(), i.Recording.String(), i.Pinned, !i.Known})
-}
+func describeImported(i operation.Imported) string { return i.ID.String() + "\n" }

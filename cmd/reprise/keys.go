@@ -104,9 +104,8 @@ func protectOutput() {
 
 func printKeys(keys []store.Key, asJSON bool) error {
 	if asJSON {
-		encoder := newEncoder(os.Stdout)
 		for _, k := range keys {
-			if err := encoder.Encode(k); err != nil {
+			if err := printJSON(k); err != nil {
 				return err
 			}
 		}

@@ -1,26 +1,20 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"os"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/reprise-faas/reprise/internal/operation"
 	"github.com/reprise-faas/reprise/internal/when"
-	"github.com/reprise-faas/reprise/recording/store"
 )
 
 type lsFlags struct {
-	filter                           store.Filter
-	window                           time.Duration
-	gaps, recordings, asJSON, reveal bool
+	query                    operation.CallsQuery
+	gaps, recordings, asJSON bool
 }
 
 func lsCommand() *cobra.Command {
@@ -37,59 +31,53 @@ If nothing matches, a remark says why.`,
   reprise ls --around 14:05 --grep 'timed? ?out'`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	f, settings := &lsFlags{filter: store.Filter{Explain: true}}, addStoreFlags(cmd)
+	f, where := new(lsFlags), addTargetFlags(cmd)
 	f.add(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := f.complete(cmd, args); err != nil {
 			return usageError(cmd, err)
 		}
-		s, err := settings.open()
-		if errors.Is(err, store.ErrNotFound) {
-			remark(err.Error())
-			return nil
-		} else if err != nil {
-			return err
+		q := f.query
+		switch q.Place = where.place(); {
+		case f.gaps:
+			return list(where, operation.ListGaps, q.Period, f.asJSON, gapCells, "FROM", "UNTIL", "FUNCTION", "RECORDING", "LOG", "REASON")
+		case f.recordings:
+			return list(where, operation.ListRecordings, q.RecordingsQuery, f.asJSON, recordingCells, "ID", "STARTED", "ENDED", "FUNCTION", "CALLS", "COMMAND")
 		}
-		defer s.Close()
-		out := bufio.NewWriterSize(os.Stdout, 64<<10)
-		if err = (&lister{f, s, out}).print(cmd.Context()); errors.Is(err, store.ErrNotFound) {
-			remark(err.Error())
-			return nil
-		}
-		return errors.Join(err, out.Flush())
+		return list(where, operation.ListCalls, q, f.asJSON, callCells, "ID", "STARTED", "FUNCTION", "STATUS", "OUTCOME", "DURATION", "CALL-ID", "REQUEST")
 	}
 	return cmd
 }
 
 // callFlags mean nothing to a gap or a recording.
-var callFlags = []string{"failed", "status", "path", "slower-than", "grep", "call-id", "trace"}
+var callFlags = []string{"failed", "status", "path", "slower-than", "grep", "call-id", "trace", "parent"}
 
 func (f *lsFlags) add(cmd *cobra.Command) {
-	flags, filter, now := cmd.Flags(), &f.filter, time.Now()
+	flags, filter, now := cmd.Flags(), &f.query, time.Now()
 	flags.SortFlags = false
 	parseTime := func(text string) (time.Time, error) { return when.Time(text, now) }
 	flags.StringVar(&filter.Function, "function", "", "only calls of the function with this `name`")
 	flags.BoolVar(&filter.Failed, "failed", false, "only those that ended in an error, a crash, a timeout or a kill")
-	flags.Func("status", "only those with one of these `statuses`, such as 404,5xx", func(text string) error {
-		statuses, err := parseStatuses(text)
-		filter.Statuses = append(filter.Statuses, statuses...)
-		return err
-	})
+	flags.StringArrayVar(&filter.Statuses, "status", nil, "only those with one of these `statuses`, such as 404,5xx")
 	flags.StringVar(&filter.Path, "path", "", "only those whose path begins with this `text`, or matches it if it has a *")
 	flags.Func("since", "only those that started at this `time` or later", into(&filter.Since, parseTime))
 	flags.Func("until", "only those that started at this `time` or earlier", into(&filter.Until, parseTime))
 	flags.Func("around", "those nearest to this `time`, which may end in a window, as in 14:05+-30s", func(text string) (err error) {
-		filter.Around, f.window, err = when.Around(text, now)
+		filter.Around, filter.Window, err = when.Around(text, now)
 		return err
 	})
 	flags.Func("slower-than", "only those that took longer than this `duration`", into(&filter.SlowerThan, when.Duration))
-	flags.Func("grep", "only those with a log line that matches this `regexp`", into(&filter.Grep, regexp.Compile))
+	flags.Func("grep", "only those with a log line that matches this `regexp`", func(text string) error {
+		filter.Grep = &text
+		return nil
+	})
 	flags.StringVar(&filter.CallID, "call-id", "", "only those with this X-Call-Id `header`")
 	flags.StringVar(&filter.Trace, "trace", "", "only those with this trace `id`, or that of this traceparent")
-	flags.IntVar(&filter.Limit, "limit", 50, "list at most this many; 0 lists all")
+	flags.StringVar(&filter.Parent, "parent", "", "only those that the call with this `id` has made")
+	filter.Limit = flags.Int("limit", operation.DefaultLimit, "list at most this many; 0 lists all")
 	flags.BoolVar(&f.gaps, "gaps", false, "list the gaps in which calls were not recorded")
 	flags.BoolVar(&f.recordings, "recordings", false, "list recordings")
-	flags.BoolVar(&f.reveal, "reveal", false, "do not mask secrets")
+	flags.BoolVar(&filter.Reveal, "reveal", false, "do not mask secrets")
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON Lines")
 }
 
@@ -101,7 +89,7 @@ func into[T any](value *T, parse func(string) (T, error)) func(string) error {
 }
 
 func (f *lsFlags) complete(cmd *cobra.Command, args []string) error {
-	filter := &f.filter
+	filter := &f.query
 	if len(args) > 0 {
 		filter.Ref = args[0]
 	}
@@ -109,12 +97,6 @@ func (f *lsFlags) complete(cmd *cobra.Command, args []string) error {
 	switch {
 	case len(args) > 0 && filter.Ref == "":
 		return errors.New("the REF is empty")
-	case filter.Limit < 0:
-		return errors.New("--limit is a number of rows, or 0 for all")
-	case !filter.Until.IsZero() && filter.Since.After(filter.Until):
-		return errors.New("--since is later than --until")
-	case f.window > 0 && (cmd.Flags().Changed("since") || cmd.Flags().Changed("until")):
-		return errors.New("choose either a window in --around, or --since and --until")
 	case f.gaps && f.recordings:
 		return errors.New("choose one of --gaps and --recordings")
 	case f.gaps && filter.Ref != "":
@@ -122,25 +104,5 @@ func (f *lsFlags) complete(cmd *cobra.Command, args []string) error {
 	case i >= 0 && (f.gaps || f.recordings):
 		return fmt.Errorf("--%s selects calls, and not gaps or recordings", callFlags[i])
 	}
-	if f.window > 0 || !filter.Around.IsZero() && (f.gaps || f.recordings) {
-		filter.Since, filter.Until = filter.Around.Add(-f.window), filter.Around.Add(f.window)
-	}
 	return nil
-}
-
-// parseStatuses takes a list of statuses and classes. 0 stands for a call that got none.
-func parseStatuses(text string) (statuses []int, err error) {
-	for item := range strings.SplitSeq(strings.ToLower(text), ",") {
-		item = strings.TrimSpace(item)
-		digits := strings.TrimRight(item, "x")
-		wild := len(item) - len(digits)
-		first, err := strconv.ParseUint(digits+strings.Repeat("0", wild), 10, 16)
-		if item != "0" && (err != nil || len(item) != 3 || first < 100) {
-			return nil, fmt.Errorf("%q is not a status, such as 404 or 5xx", item)
-		}
-		for i := range [...]int{1, 10, 100}[wild] {
-			statuses = append(statuses, int(first)+i)
-		}
-	}
-	return statuses, nil
 }

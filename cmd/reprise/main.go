@@ -5,49 +5,58 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	datahome "github.com/reprise-faas/reprise/internal/home"
+	"github.com/reprise-faas/reprise/internal/operation"
 	"github.com/reprise-faas/reprise/recorder"
+	"github.com/reprise-faas/reprise/replay/service"
 )
 
 // statusFailed tells Reprise's own failure from any status of a guest that it passes on.
 const statusFailed = 125
 
-// exitStatus ends the program with a status, and no message.
-type exitStatus int
-
-func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
-
 func main() {
-	root := &cobra.Command{
-		Use:           "reprise",
-		Short:         "Record programs, and replay them exactly",
-		SilenceErrors: true,
-		SilenceUsage:  true,
-	}
-	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(recordCommand(), buildCommand(), replayCommand(), lsCommand(), showCommand(), exportCommand(), importCommand(), pinCommand(), keysCommand(), verifyCommand(), gcCommand(), eraseCommand(), doctorCommand())
-
-	isHelper, err := recorder.RunHelper()
-	if !isHelper {
-		err = root.Execute()
-	}
-	var status exitStatus
-	if err != nil && !errors.As(err, &status) {
+	var status operation.ExitStatus
+	if err := play(); err != nil && !errors.As(err, &status) {
 		remark(err.Error())
 		status = statusFailed
 	}
 	os.Exit(int(status))
 }
 
-// remark writes Reprise's own words, each line marked so that it is not taken for the guest's.
-func remark(text string) {
-	for line := range strings.Lines(strings.TrimRight(text, "\n") + "\n") {
-		fmt.Fprint(os.Stderr, "reprise: ", line)
+// play does what the process was started for. Most of Reprise's helpers are copies of this program.
+func play() error {
+	for _, role := range []func() (bool, error){recorder.RunHelper, service.RunWorker} {
+		if played, err := role(); played {
+			return err
+		}
 	}
+	return rootCommand().Execute()
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "reprise",
+		Short:         "Record functions and programs, and replay them exactly",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(usageError)
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+		}
+		root.AddCommand(commands...)
+	}
+	group("Record", recordCommand(), buildCommand(), doctorCommand())
+	group("Find and replay", lsCommand(), showCommand(), replayCommand(), exportCommand(), importCommand(), pinCommand())
+	group("Keep the store", gcCommand(), eraseCommand(), verifyCommand(), keysCommand())
+	group("Operate", pauseCommand(), resumeCommand(), sampleCommand(), controlsCommand(), usageCommand(), readsCommand())
+	group("Sign in", loginCommand(), logoutCommand(), tokenCommand())
+	return root
 }
 
 func usageError(cmd *cobra.Command, err error) error {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	datahome "github.com/reprise-faas/reprise/internal/home"
+	"github.com/reprise-faas/reprise/internal/operation"
 	"github.com/reprise-faas/reprise/internal/platform"
 	"github.com/reprise-faas/reprise/internal/settings"
 	"github.com/reprise-faas/reprise/recorder"
@@ -111,12 +112,12 @@ func record(o recorder.Options) error {
 		o.Remark(result.Err.Error())
 	case servesOneCall():
 	case o.Dir == "" && result.Invocations > 0:
-		remark("to list the calls of this run: reprise ls")
+		remark("to list the calls of this run: reprise ls" + localFlag())
 	case o.Dir == "":
-		remark("to replay this run: reprise replay " + result.Recording.String())
+		remark("to replay this run: reprise replay " + result.Recording.String() + localFlag())
 	}
 	if status, ok := result.State.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return exitStatus(128 + int(status.Signal()))
+		return operation.ExitStatus(128 + int(status.Signal()))
 	}
-	return exitStatus(result.State.ExitCode())
+	return operation.ExitStatus(result.State.ExitCode())
 }

@@ -1,25 +1,24 @@
 package main
 
 import (
+	"cmp"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/reprise-faas/reprise/internal/faas"
 	"github.com/reprise-faas/reprise/internal/settings"
 	"github.com/reprise-faas/reprise/recording/store"
 )
 
 // storeFlags are the settings of every command that uses the store.
-type storeFlags struct {
-	settings store.Config
-	writes   bool // so open makes keys, if there are none
-}
+type storeFlags struct{ settings store.Config }
 
 // addStoreFlags gives a command, and those below it, the store's settings.
 func addStoreFlags(cmd *cobra.Command) *storeFlags {
 	f, flags := &storeFlags{}, cmd.PersistentFlags()
 	flags.StringVar(&f.settings.Location, "store", "", "a folder, or s3://BUCKET/PREFIX?endpoint=URL&region=R (REPRISE_STORE; default REPRISE_HOME/store)")
-	flags.StringVar(&f.settings.Namespace, "namespace", "", `the part of the store to use (REPRISE_NAMESPACE; default "default")`)
+	flags.StringVar(&f.settings.Namespace, "namespace", "", `the functions' namespace (REPRISE_NAMESPACE; default "default", which is also "openfaas-fn")`)
 	flags.StringVar(&f.settings.KeysFile, "keys", "", "the namespace's key `file` (REPRISE_KEYS; default under REPRISE_HOME/keys)")
 	flags.StringVar(&f.settings.KeysCommand, "keys-command", "", "a shell `command` that prints the keys (REPRISE_KEYS_COMMAND)")
 	return f
@@ -32,9 +31,7 @@ func (f *storeFlags) config() (store.Config, error) {
 	if c.Location == "" {
 		c.Location = os.Getenv("REPRISE_STORE")
 	}
-	if c.Namespace == "" {
-		c.Namespace = os.Getenv("REPRISE_NAMESPACE")
-	}
+	c.Namespace = faas.StoreNamespace(f.namespace())
 	if c.KeysFile == "" && c.KeysCommand == "" {
 		c.KeysFile, c.KeysCommand = os.Getenv("REPRISE_KEYS"), os.Getenv("REPRISE_KEYS_COMMAND")
 	}
@@ -42,11 +39,7 @@ func (f *storeFlags) config() (store.Config, error) {
 	return c, err
 }
 
-func (f *storeFlags) open() (*store.Store, error) {
-	c, err := f.config()
-	if err != nil {
-		return nil, err
-	}
-	c.ExistingKeys = !f.writes
-	return store.Open(c)
+// namespace returns "" if none is named.
+func (f *storeFlags) namespace() string {
+	return cmp.Or(f.settings.Namespace, os.Getenv("REPRISE_NAMESPACE"))
 }

@@ -2,10 +2,10 @@ package main
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/reprise-faas/reprise/internal/operation"
 	"github.com/reprise-faas/reprise/internal/printable"
 	"github.com/reprise-faas/reprise/recording/store"
 )
@@ -21,27 +21,20 @@ hash and chain. Only what gc and erase left a signed tombstone for may be missin
 The status is 0 if all is whole, 1 if something is damaged, and 125 if it could not be checked.`,
 		Args: cobra.NoArgs,
 	}
-	flags := addStoreFlags(cmd)
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		s, err := flags.open()
-		if err != nil {
-			return err
-		}
-		defer s.Close()
-		v, err := s.Verify(cmd.Context(), store.VerifyOptions{Remark: remark})
-		if err != nil {
-			return err
-		}
-		if !*asJSON {
-			printVerification(v)
-		} else if err := newEncoder(os.Stdout).Encode(v); err != nil {
-			return err
-		}
-		if !v.Whole {
-			return exitStatus(1)
-		}
-		return nil
+	where := addTargetFlags(cmd)
+	asJSON := addJSONFlag(cmd, "print JSON")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return run(where, operation.Verify, where.place(), func(v *store.Verification) error {
+			if !*asJSON {
+				printVerification(v)
+			} else if err := printJSON(v); err != nil {
+				return err
+			}
+			if !v.Whole {
+				return operation.ExitStatus(1)
+			}
+			return nil
+		})
 	}
 	return cmd
 }
@@ -62,11 +55,4 @@ func printVerification(v *store.Verification) {
 	if v.Leftovers > 0 {
 		fmt.Printf("%s that no recording uses: harmless, from commits under way, killed recorders or deletions\n", counted(v.Leftovers, "file"))
 	}
-}
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }

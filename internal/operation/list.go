@@ -92,6 +92,7 @@ type CallsQuery struct {
 	Grep       *string       `query:"grep" doc:"Only those with a log line that matches this regular expression."`
 	CallID     string        `query:"callId" doc:"Only those with this X-Call-Id."`
 	Trace      string        `query:"trace" doc:"Only those with this trace id, or that of this traceparent."`
+	Parent     string        `query:"parent" doc:"Only those that the call with this id has made."`
 }
 
 // role counts the filters that see unmasked text, with which a secret can be guessed a letter at a time.
@@ -112,6 +113,11 @@ func (q CallsQuery) check() error {
 func (q CallsQuery) filter() (f store.Filter, err error) {
 	f = q.Period.filter(false)
 	f.Ref, f.Failed, f.Path, f.SlowerThan, f.CallID, f.Trace = q.Ref, q.Failed, q.Path, q.SlowerThan, q.CallID, q.Trace
+	if q.Parent != "" {
+		if f.Parent, err = uuid.Parse(q.Parent); err != nil {
+			return f, errors.New("--parent takes a call's whole id")
+		}
+	}
 	if q.Grep != nil {
 		if f.Grep, err = regexp.Compile(*q.Grep); err != nil {
 			return f, fmt.Errorf("--grep: %w", err)

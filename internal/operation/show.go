@@ -78,7 +78,11 @@ func showInvocation(s *session, q ShowQuery, yield func(*report.Report) error) e
 			return err
 		}
 	}
-	return yield(report.New(ref.Recording, ref.Invocation, o))
+	r := report.New(ref.Recording, ref.Invocation, o)
+	if ref.store != nil {
+		r.Tree = s.tree(ref)
+	}
+	return yield(r)
 }
 
 func listEvents(s *session, q EventsQuery, yield func(show.Line) error) error {

@@ -51,6 +51,9 @@ type Report struct {
 	Response *Message           `json:"response"` // likewise, or if there was none
 	Timeline []recording.Moment `json:"timeline"`
 	Omitted  int                `json:"omitted,omitempty"`
+
+	Parent uuid.UUID  `json:"parent,omitzero"` // the call that made it
+	Tree   []Relative `json:"tree,omitempty"`  // for the caller of New to fill in
 }
 
 // New makes the report of an invocation, as far as it can. The recording is nil if it cannot be opened.
@@ -80,7 +83,7 @@ func New(r *recording.Recording, in *recording.Invocation, o Options) *Report {
 		Outcome: in.Outcome, Detail: in.Detail,
 		Recording: in.Recording, Log: in.Log, FirstEvent: in.Request.First, LastEvent: in.LastEvent, Replayed: err == nil,
 		Request: request.message(m, in.Request), Response: response.message(m, in.Response),
-		Timeline: maskTimeline(m, in.Timeline), Omitted: in.Omitted,
+		Timeline: maskTimeline(m, in.Timeline), Omitted: in.Omitted, Parent: in.Parent,
 	}
 	if err != nil {
 		report.Problem = m.Text(err.Error())

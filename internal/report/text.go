@@ -10,6 +10,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/google/uuid"
+
 	"github.com/reprise-faas/reprise/recording"
 )
 
@@ -79,6 +81,7 @@ func (r *Report) heading(p *page) {
 		{"Outcome", outcome},
 		{"Recording", fmt.Sprintf("%s, events %d:%d to %[2]d:%[4]d", r.Recording, r.Log, r.FirstEvent, r.LastEvent)},
 		{"Replay", replay},
+		{"Calls", strings.Join(r.treeLines(), "\n")},
 	} {
 		if field[1] != "" {
 			p.block(fmt.Sprintf("%-12s", field[0]), strings.Split(field[1], "\n"))
@@ -107,6 +110,10 @@ func describe(m recording.Moment, lasts bool) []string {
 	switch {
 	case m.Object != nil:
 		return []string{describeObject(m.Object, m.Kind == recording.MomentObjectRead), m.Text + " -> " + answer}
+	case m.Invocation != uuid.Nil:
+		return []string{fmt.Sprintf("%s -> %s (%s)", m.Text, answer, traffic), "invocation " + m.Invocation.String()}
+	case m.Kind == recording.MomentRelay:
+		return []string{fmt.Sprintf("passed on by %s, at event %d:%d", cmp.Or(m.Text, "a process"), m.Log, m.Event)}
 	case m.Kind == recording.MomentHTTP:
 		return []string{fmt.Sprintf("%s -> %s (%s)", m.Text, answer, traffic)}
 	case m.Kind == recording.MomentConnection:
