@@ -46,8 +46,8 @@ type SandboxOptions struct {
 // Its supervisor is a copy of the calling program, which must begin with RunHelper. That is a child
 // process which is never waited for, so the caller has to reap its children, as a shim does.
 type Sandbox struct {
-	close    func() error
-	answered bool
+	close            func() error
+	called, answered bool
 }
 
 // OpenSandbox fills the folder, and starts the supervisor.
@@ -57,5 +57,5 @@ func OpenSandbox(o SandboxOptions) (*Sandbox, error) { return openSandbox(o) }
 // ended, and before its cgroup is removed. It waits for a bounded time.
 func (s *Sandbox) Close() error { return s.close() }
 
-// Answered reports, after Close, whether any recorded call got a response.
-func (s *Sandbox) Answered() bool { return s.answered }
+// Served reports, after Close, whether any call was recorded, and whether any of those got a response.
+func (s *Sandbox) Served() (called, answered bool) { return s.called, s.answered }

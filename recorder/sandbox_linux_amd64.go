@@ -28,8 +28,13 @@ const (
 )
 
 // A sandbox's owner and its supervisors share a socket, the line. They write remarks to it, of which the
-// first is empty and says that they are ready. A last empty one says that some call was answered. The owner
-// only ever closes its side, which ends the recording.
+// first is empty and says that they are ready. The owner only ever closes its side, which ends the recording.
+
+// The last lines, which are no remarks.
+const (
+	wasCalled   = "\x00called"
+	hasAnswered = "\x00answered"
+)
 
 func openSandbox(o SandboxOptions) (_ *Sandbox, err error) {
 	j := &job{
@@ -86,10 +91,13 @@ func (s *Sandbox) passRemarks(line *bufio.Reader, remark func(string)) error {
 		} else if err != nil {
 			return fmt.Errorf("the supervisor has not finished the recording: %w", err)
 		}
-		if text == "\n" {
+		switch text = strings.TrimSpace(text); {
+		case text == wasCalled:
+			s.called = true
+		case text == hasAnswered:
 			s.answered = true
-		} else if remark != nil {
-			remark(strings.TrimSpace(text))
+		case remark != nil:
+			remark(text)
 		}
 	}
 }
@@ -159,8 +167,11 @@ func (j *job) superviseContainer(tree *supervisor.Tree, create func(*supervisor.
 	if err != nil {
 		c.remark(err.Error())
 	}
+	if report.Invocations > 0 {
+		c.remark(wasCalled)
+	}
 	if report.Answered {
-		c.remark("")
+		c.remark(hasAnswered)
 	}
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/reprise-faas/reprise/internal/operation"
 	"github.com/reprise-faas/reprise/recorder"
 	"github.com/reprise-faas/reprise/replay/service"
+	"github.com/reprise-faas/reprise/shim"
 )
 
 // statusFailed tells Reprise's own failure from any status of a guest that it passes on.
@@ -28,7 +29,7 @@ func main() {
 
 // play does what the process was started for. Most of Reprise's helpers are copies of this program.
 func play() error {
-	for _, role := range []func() (bool, error){recorder.RunHelper, service.RunWorker} {
+	for _, role := range []func() (bool, error){recorder.RunHelper, service.RunWorker, shim.Run} {
 		if played, err := role(); played {
 			return err
 		}

@@ -18,6 +18,9 @@ const (
 // GranularityAnnotation is how a function or a container chooses its Granularity.
 const GranularityAnnotation = "com.reprise.granularity"
 
+// TimeoutAnnotation is how a function sets the time after which a call is given up.
+const TimeoutAnnotation = "com.reprise.timeout"
+
 // SecretsDir has a file for each of a function's secrets, in its container.
 const SecretsDir = "/var/openfaas/secrets"
 

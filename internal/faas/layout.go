@@ -3,6 +3,7 @@ package faas
 import (
 	"cmp"
 	"fmt"
+	"net/url"
 	"path"
 	"slices"
 	"strconv"
@@ -30,8 +31,12 @@ type Layout struct {
 	Port int
 	// HandlerVariable names the variable that has the watchdog's command: fprocess or function_process.
 	HandlerVariable string
+	// HandlerPort is where the child of a ProxyWatchdog listens, or 0 if that is not known.
+	HandlerPort int
 	// Timeout is the watchdog's exec_timeout, or 0 if that is not set.
 	Timeout time.Duration
+
+	inShellLine bool // the watchdog is started among other commands
 }
 
 // Describe works out a container's Layout.
@@ -44,7 +49,7 @@ func Describe(args, environ []string) Layout {
 	}
 	mode := Lookup(environ, "mode")
 	switch {
-	case l.HandlerVariable == "" && !slices.ContainsFunc(args, IsWatchdog):
+	case l.HandlerVariable == "" && (mode == "" || !slices.ContainsFunc(args, IsWatchdog)):
 	case mode == "static" || mode == "inproc":
 		l.Kind = StaticWatchdog
 	case mode == "http":
@@ -59,8 +64,19 @@ func Describe(args, environ []string) Layout {
 	if n, err := strconv.ParseUint(port, 10, 16); err == nil && n != 0 {
 		l.Port = int(n)
 	}
+	if upstream, err := url.Parse(Upstream(environ)); err == nil && l.Kind == ProxyWatchdog && upstream.Host != "" {
+		l.HandlerPort, _ = strconv.Atoi(cmp.Or(upstream.Port(), "80"))
+	}
+	l.inShellLine = slices.ContainsFunc(args, func(word string) bool {
+		return len(strings.Fields(word)) > 1 && slices.ContainsFunc(strings.Fields(word), IsWatchdog)
+	})
 	l.Timeout, _ = ParseTimeout(Lookup(environ, "exec_timeout"))
 	return l
+}
+
+// Upstream returns the URL to which of-watchdog passes calls in http mode.
+func Upstream(environ []string) string {
+	return cmp.Or(Lookup(environ, "http_upstream_url"), Lookup(environ, "upstream_url"))
 }
 
 // IsWatchdog goes by a program's name.
@@ -68,10 +84,20 @@ func IsWatchdog(program string) bool { return strings.Contains(path.Base(program
 
 // Allows says why an image cannot be recorded at a granularity, if it cannot.
 func (l Layout) Allows(g Granularity) error {
-	if g == Function && l.Kind == StaticWatchdog {
-		return fmt.Errorf("granularity function needs a handler to start for each call, and %s has none: choose dispatcher or sandbox", l.Kind)
+	var obstacle string
+	switch {
+	case g != Function || l.Kind == BareServer:
+		return nil
+	case l.Kind == StaticWatchdog || l.HandlerVariable == "":
+		obstacle = "has no handler to start for each call"
+	case l.Kind == ProxyWatchdog && l.HandlerPort == 0:
+		obstacle = "has no upstream_url that says where its handler listens"
+	case l.inShellLine:
+		obstacle = "is started within a shell's command line, where the record dispatcher cannot take its place"
+	default:
+		return nil
 	}
-	return nil
+	return fmt.Errorf("granularity function does not suit this image: %s %s; choose dispatcher or sandbox", l.Kind, obstacle)
 }
 
 // ParseTimeout reads a time as the watchdogs do: whole seconds, or a number with a unit.

@@ -25,6 +25,8 @@ type Config struct {
 type Replica struct {
 	Namespace string `json:"namespace"`
 	Function  string `json:"function"`
+	// Version changes whenever the function does. A crash loop is of one version.
+	Version string `json:"version,omitempty"`
 	// Rank, from 0 to below 1, places it among the function's replicas. It is recorded if that is
 	// below the recorded share.
 	Rank float64 `json:"rank"`

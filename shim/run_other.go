@@ -1,0 +1,5 @@
+//go:build !linux
+
+package shim
+
+func run() (bool, error) { return false, nil }
