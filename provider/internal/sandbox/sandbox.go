@@ -7,7 +7,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"time"
+
+	"github.com/reprise-faas/reprise/internal/faas"
 )
 
 // ErrBadImage marks an error that the deployer has to mend: the image is missing, refused or unusable.
@@ -16,11 +19,21 @@ var ErrBadImage = errors.New("the image cannot be used")
 // A Runtime starts replicas. It is safe for concurrent use.
 type Runtime interface {
 	// Fetch makes an image ready to start. A reference names a registry's image or an OCI archive.
-	Fetch(ctx context.Context, namespace, reference string) (Image, error)
+	Fetch(ctx context.Context, reference string) (Image, error)
 	// Start returns once the container runs, which may be before it listens.
 	Start(ctx context.Context, spec Spec) (Replica, error)
 	// Prune forgets the images that are not kept, and that no replica runs.
 	Prune(ctx context.Context, keep []Image) error
+}
+
+// ArchivePath returns the file that a reference names, if it names one.
+func ArchivePath(reference string) (path string, ok bool) {
+	for _, prefix := range []string{"oci-archive:", "docker-archive:", "file://"} {
+		if path, ok := strings.CutPrefix(reference, prefix); ok {
+			return path, true
+		}
+	}
+	return reference, strings.HasPrefix(reference, "/") || strings.HasPrefix(reference, ".")
 }
 
 // An Image is one that has been fetched. It stays usable after a restart, with its source gone.
@@ -36,7 +49,7 @@ type Spec struct {
 	Instance            string // unique on the machine
 	Image               Image
 	Env                 []string // added to the image's
-	Annotations         map[string]string
+	Granularity         faas.Granularity
 	Secrets             map[string][]byte // by name
 
 	Memory       int64   // the limit in bytes, or 0
@@ -44,6 +57,7 @@ type Spec struct {
 	ReadOnlyRoot bool
 
 	// As in shimconfig.Replica.
+	Version        string
 	Rank           float64
 	Timeout        time.Duration
 	DispatcherPort int
@@ -56,11 +70,11 @@ type Spec struct {
 
 // A Replica is a running container. It is safe for concurrent use.
 type Replica interface {
-	// Dial connects to one of its TCP ports.
-	Dial(ctx context.Context, port int) (net.Conn, error)
-	// Usage returns the CPU time that it has had, and its memory in bytes.
-	Usage() (cpu time.Duration, memory int64, err error)
-	// CPU is the first of those, in a few microseconds.
+	// Dial connects to one of its TCP ports. The connection can be half-closed.
+	Dial(ctx context.Context, port int) (*net.TCPConn, error)
+	// Memory returns how many bytes it uses.
+	Memory() int64
+	// CPU returns the time that it has had, in a few microseconds.
 	CPU() time.Duration
 	// Yield lets it run only while replicas that do not yield leave a CPU free, or ends that.
 	Yield(on bool)
