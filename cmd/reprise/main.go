@@ -10,6 +10,7 @@ import (
 
 	datahome "github.com/reprise-faas/reprise/internal/home"
 	"github.com/reprise-faas/reprise/internal/operation"
+	"github.com/reprise-faas/reprise/provider"
 	"github.com/reprise-faas/reprise/recorder"
 	"github.com/reprise-faas/reprise/replay/service"
 	"github.com/reprise-faas/reprise/shim"
@@ -29,7 +30,7 @@ func main() {
 
 // play does what the process was started for. Most of Reprise's helpers are copies of this program.
 func play() error {
-	for _, role := range []func() (bool, error){recorder.RunHelper, service.RunWorker, shim.Run} {
+	for _, role := range []func() (bool, error){recorder.RunHelper, service.RunWorker, shim.Run, provider.RunHelper} {
 		if played, err := role(); played {
 			return err
 		}
@@ -52,7 +53,7 @@ func rootCommand() *cobra.Command {
 		}
 		root.AddCommand(commands...)
 	}
-	group("Record", recordCommand(), buildCommand(), doctorCommand())
+	group("Record", upCommand(), recordCommand(), buildCommand(), doctorCommand())
 	group("Find and replay", lsCommand(), showCommand(), replayCommand(), exportCommand(), importCommand(), pinCommand())
 	group("Keep the store", gcCommand(), eraseCommand(), verifyCommand(), keysCommand())
 	group("Operate", pauseCommand(), resumeCommand(), sampleCommand(), controlsCommand(), usageCommand(), readsCommand())

@@ -40,13 +40,14 @@ type Gateway struct {
 	system  *http.ServeMux
 	metrics *metrics
 	opened  chan struct{} // closed once the others are set
+	quiet   chan struct{} // closed by Quiesce
 	// abandoned says that replicas are stopped with calls in flight.
 	abandoned atomic.Bool
 }
 
 // New starts the functions that are kept in the folder, and does not wait for them.
 func New(c Config) (_ *Gateway, err error) {
-	g := &Gateway{Config: c, opened: make(chan struct{})}
+	g := &Gateway{Config: c, opened: make(chan struct{}), quiet: make(chan struct{})}
 	g.system, g.metrics = g.systemRoutes(), newMetrics(g)
 	// Replicas and callbacks can call functions, and no other route.
 	calls := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -66,6 +67,12 @@ func New(c Config) (_ *Gateway, err error) {
 	}
 	close(g.opened)
 	return g, nil
+}
+
+// Quiesce ends what would never end by itself: streams of logs, and the work on queued calls.
+func (g *Gateway) Quiesce() {
+	g.queue.Stop()
+	close(g.quiet)
 }
 
 // Close lets the calls in flight end, until ctx does, and then stops every replica.

@@ -72,6 +72,8 @@ func (g *Gateway) logs(r request) error {
 		_ = control.SetWriteDeadline(time.Time{})
 		select {
 		case <-grown:
+		case <-g.quiet:
+			return nil
 		case <-f.Gone():
 			return nil
 		case <-r.Context().Done():
