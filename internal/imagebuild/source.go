@@ -88,14 +88,27 @@ func findSource(word, templateName, scratch string) (s source, err error) {
 	if dir, err = filepath.Abs(dir); err != nil {
 		return s, err
 	}
-	s.name = nameOfFolder(dir)
 	below, err := s.chooseTemplate(dir, candidates)
 	if err != nil {
 		return s, err
 	}
-	s.shown = filepath.Join(s.shown, below)
+	s.shown, s.name = filepath.Join(s.shown, below), nameOfFolder(dir)
+	if below != "" && isPolyglot(dir) {
+		s.name = nameOfFolder(filepath.Join(dir, below))
+	}
 	s.dir, err = realPath(filepath.Join(dir, below))
 	return s, err
+}
+
+// isPolyglot reports whether a function has folders for several languages, whose images need a name each.
+func isPolyglot(dir string) bool {
+	languages := 0
+	for _, t := range templates {
+		if t.handlerIn(filepath.Join(dir, t.name)) != "" {
+			languages++
+		}
+	}
+	return languages > 1
 }
 
 // chooseTemplate returns where below dir the handler is: a function may have a folder for each language.
