@@ -7,7 +7,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 build:
 	@deploy/setup.sh build
-	CGO_ENABLED=0 go build -o bin/reprise ./cmd/reprise
+	CGO_ENABLED=0 go build -o bin/ ./cmd/...
 
 demo: build
 	@deploy/setup.sh demo

@@ -13,6 +13,7 @@ go_minimum=$(sed -n 's/^go \([0-9]*\.[0-9]*\).*/\1/p' go.mod)
 go_toolchain=go1.27.3 # what an older Go is asked to fetch
 python_minimum=3.9
 golangci_version=2.15.0
+containerd2_version=2.4.2 # the long tests run the shim under it too
 aws_sdk_version=3.1178.0 # for JavaScript
 
 say() { echo "setup: $*" >&2; }
@@ -159,16 +160,30 @@ need_newer_interpreters() {
     need_interpreter node22 node nodejs=22
 }
 
+need_containerd2() {
+    local root=$tools/containerd2
+    [[ $("$root/containerd" --version 2>/dev/null) == *" $containerd2_version"* ]] && return
+    say "building containerd $containerd2_version into .tools/containerd2; this takes a few minutes, once"
+    CGO_ENABLED=0 GOBIN=$root go install github.com/containerd/containerd/v2/cmd/{containerd,ctr}@"v$containerd2_version"
+}
+
+# Docker's own packages bring a containerd and a runc, and conflict with Debian's.
+need_platform() {
+    have containerd || need_packages containerd
+    have runc || need_packages runc
+    [[ -x /opt/cni/bin/bridge || -x /usr/libexec/cni/bridge ]] || need_packages containernetworking-plugins
+}
+
 c_compiler=(gcc binutils libc6-dev linux-libc-dev)
 guests=(musl-tools python3 nodejs strace)
 test_subjects=(g++ python3-boto3 python3-numpy libjpeg62-turbo libssl3)
 # Debian's alternatives make OpenBLAS the BLAS of every program on the machine, numpy included.
 long_test_subjects=(iproute2 libpython3.11-testsuite gunicorn python3-waitress uvicorn python3-flask
-    python3-pil libopenblas0-pthread node-express)
+    python3-pil python3-igraph libopenblas0-pthread node-express)
 
 case ${1-} in
 build) ;;
-demo) need_python ;;
+demo) if ((EUID == 0)); then need_packages python3 python3-boto3; fi && need_python ;;
 generate) need_packages "${c_compiler[@]}" ;;
 fmt) need_packages git clang-format ;;
 bench) need_packages "${c_compiler[@]}" "${guests[@]}" python3-boto3 ;;
@@ -182,4 +197,6 @@ lint) need_packages "${c_compiler[@]}" g++ git clang-format flake8 mypy shellche
 esac
 need_go
 [[ $1 != test* && $1 != bench ]] || need_aws_sdk
+[[ $1 != test-long ]] || need_containerd2
+[[ $EUID != 0 || ! $1 =~ ^(demo|test|bench) ]] || need_platform
 [[ $1 != lint ]] || need_golangci_lint

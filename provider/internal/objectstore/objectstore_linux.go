@@ -84,7 +84,7 @@ func Start(dir string, port int, log *slog.Logger) (_ *Server, err error) {
 				case failures <- err:
 				default:
 				}
-				log.Error("the S3 server has ended, and is started again", "error", err)
+				log.Warn("the S3 server has ended, and is started again", "error", err)
 				time.Sleep(time.Second)
 			}
 		}
