@@ -225,15 +225,27 @@ func (p *process) end(e *recording.Event) error {
 	switch {
 	case s.alone || s.reply != 0:
 	case s.recording.Manifest.Container:
+		if len(s.launched) == 1 && p.id == s.launched[0] {
+			s.result.Status, _ = statusOf(e)
+		}
 	case p.id != recording.RootLog && e.Number == recording.Detached:
 		s.options.Remark(fmt.Sprintf("the process of log %d outlived the command, and is replayed up to its end", p.id))
 	case p.id != recording.RootLog:
-	case e.Number == recording.Exited:
-		s.result.Status = int(uint8(e.Result))
-	case e.Number == recording.Killed && e.Result > 0 && e.Result < 128:
-		s.result.Status = 128 + int(e.Result)
 	default:
-		s.noteMissing("how the command ended is not known")
+		var known bool
+		if s.result.Status, known = statusOf(e); !known {
+			s.noteMissing("how the command ended is not known")
+		}
 	}
 	return nil
+}
+
+func statusOf(end *recording.Event) (status int, known bool) {
+	switch {
+	case end.Number == recording.Exited:
+		return int(uint8(end.Result)), true
+	case end.Number == recording.Killed && end.Result > 0 && end.Result < 128:
+		return 128 + int(end.Result), true
+	}
+	return 0, false
 }

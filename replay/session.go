@@ -30,11 +30,12 @@ type session struct {
 	sources   *sources
 	sandbox   *executor.Sandbox
 
-	open    []*process
-	met     map[uint32]bool // logs
-	started bool            // some process has been run
-	missing []string
-	result  Result
+	open     []*process
+	met      map[uint32]bool // logs
+	started  bool            // some process has been run
+	launched []uint32        // in a container, the logs with no parent
+	missing  []string
+	result   Result
 
 	// These are for the replay of a part of one log.
 	alone             bool // its children are not replayed
@@ -104,6 +105,9 @@ func run(r *recording.Recording, o Options) (Result, error) {
 	for _, id := range append([]uint32{recording.RootLog}, logs...) {
 		if s.met[id] || id == recording.RootLog && r.Manifest.Container {
 			continue
+		}
+		if r.Manifest.Container { // its status is that of its command, if it has only one
+			s.launched, s.result.Status = append(s.launched, id), 0
 		}
 		if err := s.add(id, nil); err != nil {
 			return s.result, err

@@ -4,13 +4,16 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/containerd/containerd/api/types"
 	"github.com/containerd/containerd/pkg/shutdown"
 	"github.com/containerd/containerd/plugin"
 	"github.com/containerd/containerd/runtime/v2/runc/manager"
 	"github.com/containerd/containerd/runtime/v2/runc/task"
 	runtimeshim "github.com/containerd/containerd/runtime/v2/shim"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/reprise-faas/reprise/internal/faas"
 	"github.com/reprise-faas/reprise/recorder/dispatch"
@@ -19,9 +22,15 @@ import (
 const dispatcherWord = "dispatch"
 
 func run() (ran bool, err error) {
-	switch args := append(os.Args[1:], ""); {
+	switch args := append(slices.Clip(os.Args[1:]), ""); {
 	case args[0] == dispatcherWord:
 		return true, dispatch.Run(os.Args[2:])
+	case args[0] == "-info": // containerd 2 asks for what is optional, of which there is nothing
+		info, err := proto.Marshal(&types.RuntimeInfo{Name: faas.Runtime})
+		if err == nil {
+			_, err = os.Stdout.Write(info)
+		}
+		return true, err
 	// A shim starts itself again by its real path, and so loses the name of a link.
 	case args[0] == "-namespace", strings.HasPrefix(filepath.Base(os.Args[0]), "containerd-shim-"):
 		plugin.Register(&plugin.Registration{

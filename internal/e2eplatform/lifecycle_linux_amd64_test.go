@@ -204,7 +204,11 @@ func TestHelpersThatDieComeBack(t *testing.T) {
 		}
 	}
 	kill("containerd\x00--config", "\x00platform-s3\x00")
-	p.deploy("g", bareImage(t), nil)
+	eventually(t, "the platform has noticed", func() bool { return strings.Contains(p.process.Stderr(), "started again") })
+	eventually(t, "it deploys again", func() bool {
+		return p.do("POST", "/system/functions", object{"service": "g", "image": bareImage(t)}).StatusCode == 202
+	})
+	p.call("g").want(200)
 	if after := p.call("f"); after.sight().Self != before.Self {
 		t.Error("the replica has not lived through a restart of containerd")
 	}

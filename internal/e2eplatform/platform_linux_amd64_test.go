@@ -55,9 +55,10 @@ type platform struct {
 
 type installation struct {
 	provider.Addresses
-	home    string
-	command e2etest.Command
-	process *e2etest.Process // nil while it is stopped
+	home      string
+	namespace string // of commands, if not the default
+	command   e2etest.Command
+	process   *e2etest.Process // nil while it is stopped
 }
 
 // up starts one, which ends with the test. The test runs beside others.
@@ -253,6 +254,9 @@ func (p platform) logs(name string) string { return p.do("GET", "/system/logs?na
 // try runs a command on the platform's own data folder.
 func (p platform) try(args ...string) e2etest.Result {
 	p.t.Helper()
+	if p.namespace != "" {
+		args = append(args, "--namespace", p.namespace)
+	}
 	return runAt(p.t, p.home, args...)
 }
 

@@ -28,7 +28,7 @@ type daemon struct {
 // startContainerd takes it from a folder, or else from PATH. The shim is installed unless it is "".
 func startContainerd(t *testing.T, from, shim string) daemon {
 	dir := e2etest.Dir(t)
-	d := daemon{platform{t: t, installation: &installation{home: filepath.Join(dir, "home")}}, dir, filepath.Join(from, "ctr")}
+	d := daemon{platform{t: t, installation: &installation{home: filepath.Join(dir, "home"), namespace: "n" + filepath.Base(dir)}}, dir, filepath.Join(from, "ctr")}
 	config := fmt.Sprintf(`version = 2
 root = "%s/root"
 state = "%[1]s/state"
@@ -41,7 +41,7 @@ grpc.address = "%[1]s/socket"`, dir)
 		must(t, os.Symlink(shim, filepath.Join(dir, "containerd-shim-reprise-v1")))
 	}
 	process := e2etest.Command{
-		Args: []string{filepath.Join(from, "containerd"), "--config", dir + "/config.toml"},
+		Args: []string{filepath.Join(from, "containerd"), "--config", dir + "/config.toml", "--log-level", "warn"},
 		Env:  []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "REPRISE_HOME=" + d.home}, Timeout: time.Hour,
 	}.Start(t)
 	t.Cleanup(func() {
@@ -55,7 +55,7 @@ grpc.address = "%[1]s/socket"`, dir)
 }
 
 func (d daemon) command(args ...string) e2etest.Command {
-	return e2etest.Command{Args: append([]string{d.ctr, "--address", d.dir + "/socket"}, args...), Timeout: patience}
+	return e2etest.Command{Args: append([]string{d.ctr, "--address", d.dir + "/socket"}, args...), Env: []string{"CONTAINERD_NAMESPACE=" + d.namespace}, Timeout: patience}
 }
 
 func (d daemon) do(args ...string) string {
@@ -99,7 +99,7 @@ func TestShimUnderCtr(t *testing.T) {
 func (d daemon) checkJobs() {
 	once := []string{"--rm"}
 	job := d.run("job", "", "probe-probe", once, "sh", "-c", "probe /; exit 7").Run(d.t)
-	if s := decode[sight](d.t, job.Stdout); job.Status != 7 || !s.Recorded || s.User == 0 {
+	if job.Status != 7 || !decode[sight](d.t, job.Stdout).Recorded || decode[sight](d.t, job.Stdout).User == 0 {
 		d.t.Fatal(job)
 	}
 	recordings := decodeLines[row](d.t, d.reprise("ls", "--recordings", "--json", "--function", "job"))
@@ -165,7 +165,8 @@ func TestExistingContainerdNetworkAndS3(t *testing.T) {
 	network := fmt.Sprintf(`{"cniVersion": "0.4.0", "name": "own", "type": "ptp", "ipam": {"type": "host-local", "subnet": "10.99.0.0/24", "dataDir": %q}}`, networks)
 	must(t, os.WriteFile(filepath.Join(networks, "10-own.conf"), []byte(network), 0o600))
 	endpoint := s3.Endpoint
-	p := upWith(t, s3.StoreEnv(), "--containerd", d.dir+"/socket", "--cni-conf-dir", networks, "--s3-endpoint", endpoint, "--store", s3.Store(t, "recordings", false))
+	must(t, s3.MakeBucket("recordings", false))
+	p := upWith(t, s3.StoreEnv(), "--containerd", d.dir+"/socket", "--cni-conf-dir", networks, "--s3-endpoint", endpoint, "--store", s3.Location("recordings", ""))
 	p.deploy("f", bareImage(t), nil)
 	containers := func() []string { return strings.Fields(d.do("--namespace", "reprise", "container", "ls", "--quiet")) }
 	first := containers()

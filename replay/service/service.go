@@ -68,6 +68,7 @@ type Service struct {
 	working sync.RWMutex // read-locked while there is a worker
 }
 
+//go:generate go run ./internal/openapi openapi.json
 //go:embed openapi.json
 var openAPI []byte
 

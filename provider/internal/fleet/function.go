@@ -84,13 +84,20 @@ func (f *Function) alter(edit func()) {
 func (f *Function) update(r record, p *plan) {
 	f.alter(func() {
 		f.record, f.plan, f.wanted = r, p, max(r.Replicas, min(f.wanted, p.scaling.most))
-		f.failures, f.unborn, f.failure, f.retryAt = 0, 0, nil, time.Time{}
+		f.forgetFailures()
 		f.load.lastBusy = time.Now()
 	})
 }
 
 func (f *Function) scale(r record) {
-	f.alter(func() { f.record, f.wanted, f.unborn, f.load = r, r.Replicas, 0, f.load.afresh(time.Now()) })
+	f.alter(func() {
+		f.record, f.wanted, f.load = r, r.Replicas, f.load.afresh(time.Now())
+		f.forgetFailures()
+	})
+}
+
+func (f *Function) forgetFailures() {
+	f.failures, f.unborn, f.failure, f.retryAt = 0, 0, nil, time.Time{}
 }
 
 func (f *Function) end(reason error) {

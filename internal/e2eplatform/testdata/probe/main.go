@@ -35,9 +35,9 @@ func main() {
 	}
 	switch {
 	case len(os.Args) > 1:
-		answerOnce("GET", os.Args[1])
+		answerOnce("GET", os.Args[1], nil)
 	case os.Getenv("Http_Method") != "":
-		answerOnce(os.Getenv("Http_Method"), os.Getenv("Http_Path")+"?"+os.Getenv("Http_Query"))
+		answerOnce(os.Getenv("Http_Method"), os.Getenv("Http_Path")+"?"+os.Getenv("Http_Query"), os.Stdin)
 	default:
 		port := cmp.Or(os.Getenv("PORT"), "8080")
 		if os.Getenv("mode") == "http" {
@@ -47,8 +47,8 @@ func main() {
 	}
 }
 
-func answerOnce(method, target string) {
-	w, r := httptest.NewRecorder(), httptest.NewRequest(method, target, os.Stdin)
+func answerOnce(method, target string, body io.Reader) {
+	w, r := httptest.NewRecorder(), httptest.NewRequest(method, target, body)
 	r.Header.Set("X-Call-Id", os.Getenv("Http_X_Call_Id"))
 	handle(w, r)
 	if _, _ = io.Copy(os.Stdout, w.Body); w.Code >= 500 {
