@@ -102,8 +102,11 @@ func run(r *recording.Recording, o Options) (Result, error) {
 
 	// Beside the root, this loop finds the logs whose start fell in a gap, and those that were launched
 	// in a container.
-	for _, id := range append([]uint32{recording.RootLog}, logs...) {
-		if s.met[id] || id == recording.RootLog && r.Manifest.Container {
+	if !r.Manifest.Container {
+		logs = append([]uint32{recording.RootLog}, logs...)
+	}
+	for _, id := range logs {
+		if s.met[id] {
 			continue
 		}
 		if r.Manifest.Container { // its status is that of its command, if it has only one

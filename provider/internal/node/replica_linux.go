@@ -118,6 +118,10 @@ func (r *replica) create(ctx context.Context, spec sandbox.Spec) error {
 
 func (r *replica) deleteTask(ctx context.Context) error {
 	_, err := r.task.Delete(ctx, containerd.WithProcessKill)
+	for isShimGone(err) && ctx.Err() == nil { // containerd is about to remove the task itself
+		time.Sleep(100 * time.Millisecond)
+		_, err = r.task.Delete(ctx, containerd.WithProcessKill)
+	}
 	if streams := r.task.IO(); err != nil { // otherwise Delete has done so
 		streams.Cancel()
 		_ = streams.Close()
@@ -125,6 +129,9 @@ func (r *replica) deleteTask(ctx context.Context) error {
 	}
 	return errors.Join(ignoreMissing(err), cgroup.Remove(r.cgroupPath()))
 }
+
+// isShimGone goes by the text, which is all that containerd passes on.
+func isShimGone(err error) bool { return err != nil && strings.Contains(err.Error(), "ttrpc: closed") }
 
 // watch waits for the first process, also through a restart of containerd.
 func (r *replica) watch(ctx context.Context) {
@@ -135,7 +142,7 @@ func (r *replica) watch(ctx context.Context) {
 		if err := status.Error(); err == nil {
 			r.exit = sandbox.Exit{Status: int(status.ExitCode()), OutOfMemory: r.HasStarved()}
 			return
-		} else if errdefs.IsNotFound(errdefs.FromGRPC(err)) || strings.Contains(err.Error(), "ttrpc: closed") { // its shim has died
+		} else if errdefs.IsNotFound(errdefs.FromGRPC(err)) || isShimGone(err) {
 			return
 		}
 	}
