@@ -15,6 +15,9 @@
 // arms: they record into a new store, and report plain figures. Like the others, they use only the
 // built command, and time its whole process.
 //
+// The provider workloads need root. Their recorded arm goes through the platform's dispatch. Native is
+// the server called directly for latency, and round-robin for a mix.
+//
 // The million and objects workloads, and all but the first guest of keyframe, take minutes and
 // gigabytes. They run only with -long, or when -run matches them. -calls makes million smaller, and
 // -rounds the others: a round of objects is one object, and one of keyframe is one keyframe.
@@ -141,7 +144,7 @@ func (b *bench) workloads(pattern string) ([]workload, error) {
 	var chosen []workload
 	for _, w := range slices.Concat(
 		b.callWorkloads(), b.requestWorkloads(), b.stallWorkloads(), b.spawnWorkloads(), b.startupWorkloads(),
-		b.trickleWorkloads(), b.keyframeWorkloads(), b.objectWorkloads(), b.millionWorkloads(),
+		b.providerWorkloads(), b.trickleWorkloads(), b.keyframeWorkloads(), b.objectWorkloads(), b.millionWorkloads(),
 	) {
 		all = append(all, w.name)
 		if wanted.MatchString(w.name) && (!w.long || b.long || pattern != "") {
@@ -166,6 +169,7 @@ func (b *bench) buildPrograms(ctx context.Context) error {
 		{"musl-gcc", "-O2", "-static", "-o", b.program("calls-musl"), callsSource},
 		{"go", "build", "-o", b.program("calls-go"), "./bench/workloads/gocalls"},
 		{"go", "build", "-o", b.program("stall-go"), "./bench/workloads/gostall"},
+		{"go", "build", "-o", b.program("spin-go"), "./bench/workloads/gospin"},
 		{"gcc", "-O2", "-o", b.program("pauses-c"), "bench/workloads/pauses/pauses.c"},
 		{"go", "build", "-o", b.program("failing-go"), "./bench/workloads/gofailing"},
 		{"go", "build", "-o", b.program("echo-go"), "./functions/echo/goecho"},

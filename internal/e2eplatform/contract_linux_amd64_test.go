@@ -67,6 +67,7 @@ func (p platform) checkFunctions() {
 	one := decode[object](p.t, p.do("GET", "/system/function/whole?usage=1", nil).want(200).body)
 	listed := decode[[]object](p.t, p.do("GET", "/system/functions?namespace=openfaas-fn", nil).want(200).body)[1]
 	delete(d, "service")
+	d["labels"] = object{"faas_function": "whole"}
 	d["name"], d["replicas"], d["availableReplicas"], d["invocationCount"] = "whole", 1.0, 1.0, 4.0
 	for key, want := range d {
 		if !reflect.DeepEqual(one[key], want) || !reflect.DeepEqual(listed[key], want) {

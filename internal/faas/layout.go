@@ -41,7 +41,7 @@ type Layout struct {
 
 // Describe works out a container's Layout.
 func Describe(args, environ []string) Layout {
-	l := Layout{Kind: BareServer, Port: DefaultPort}
+	l := Layout{Kind: BareServer}
 	for _, name := range []string{"fprocess", "function_process"} { // the second wins, as in of-watchdog
 		if Lookup(environ, name) != "" {
 			l.HandlerVariable = name
@@ -61,17 +61,23 @@ func Describe(args, environ []string) Layout {
 	if l.Kind == BareServer {
 		port = cmp.Or(Lookup(environ, "PORT"), port)
 	}
-	if n, err := strconv.ParseUint(port, 10, 16); err == nil && n != 0 {
-		l.Port = int(n)
-	}
+	l.Port = cmp.Or(parsePort(port), DefaultPort)
 	if upstream, err := url.Parse(Upstream(environ)); err == nil && l.Kind == ProxyWatchdog && upstream.Host != "" {
-		l.HandlerPort, _ = strconv.Atoi(cmp.Or(upstream.Port(), "80"))
+		l.HandlerPort = parsePort(cmp.Or(upstream.Port(), "80"))
 	}
 	l.inShellLine = slices.ContainsFunc(args, func(word string) bool {
 		return len(strings.Fields(word)) > 1 && slices.ContainsFunc(strings.Fields(word), IsWatchdog)
 	})
 	l.Timeout, _ = ParseTimeout(Lookup(environ, "exec_timeout"))
 	return l
+}
+
+// parsePort returns 0 for what is none.
+func parsePort(text string) int {
+	if n, err := strconv.ParseUint(text, 10, 16); err == nil {
+		return int(n)
+	}
+	return 0
 }
 
 // Upstream returns the URL to which of-watchdog passes calls in http mode.

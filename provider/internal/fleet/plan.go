@@ -27,7 +27,8 @@ const (
 	maxCalls    = 10_000 // in flight on a replica, or waiting
 	maxTimeout  = 24 * time.Hour
 	maxVariable = 128<<10 - 1 // as the kernel has it
-	minMemory   = 6e6         // runc needs about that to start
+	minMemory   = 1e6
+	startMemory = 8 << 20 // which runc needs, and so is given
 	minCPUs     = 0.01
 
 	// dispatcherPort is one that no image is likely to want.
@@ -98,7 +99,9 @@ func newPlan(d openfaas.FunctionDeployment, image sandbox.Image) (*plan, error) 
 	}}
 	p.spec.Memory, p.spec.CPUs = o.resources("limits", d.Limits)
 	o.resources("requests", d.Requests) // which one machine has no use for
-	o.checkLimits(p.spec)
+	if o.checkLimits(p.spec); p.spec.Memory != 0 {
+		p.spec.Memory = max(p.spec.Memory, startMemory)
+	}
 
 	environ := slices.Concat(image.Env, p.spec.Env)
 	p.layout = faas.Describe(image.Args, environ)
@@ -145,7 +148,7 @@ func (o *options) resources(name string, r *openfaas.Resources) (memory int64, c
 
 func (o *options) checkLimits(spec sandbox.Spec) {
 	if spec.Memory != 0 && spec.Memory < minMemory {
-		o.fail("limits", errors.New("the lowest limit on memory is 6M; give a unit, as in 128Mi"))
+		o.fail("limits", errors.New("the lowest limit on memory is 1M; give a unit, as in 128Mi"))
 	}
 	if spec.CPUs != 0 && spec.CPUs < minCPUs {
 		o.fail("limits", errors.New("the lowest limit on CPU is 10m"))

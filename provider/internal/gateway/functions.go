@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"time"
 
@@ -20,6 +21,9 @@ const rolloutWait = 15 * time.Second
 // status leaves out the variables for one who may only list: they often hold credentials.
 func (r request) status(f *fleet.Function, usage bool) openfaas.FunctionStatus {
 	s := f.Status(usage)
+	labels := map[string]string{"faas_function": s.Name} // which every provider adds, and the certifier expects
+	maps.Copy(labels, s.Labels)
+	s.Labels = labels
 	if !r.may(s.Namespace, access.Deploy, access.Reveal) {
 		s.EnvVars, s.EnvProcess = nil, ""
 	}

@@ -9,7 +9,7 @@ import (
 // ParseMemory reads a number of bytes, such as 128Mi. "" is 0. As for Docker, 128m is megabytes: in
 // Kubernetes' thousandths of a byte it would be of no use.
 func ParseMemory(text string) (int64, error) {
-	bytes, ok := parseQuantity(strings.TrimSuffix(strings.ToLower(text), "b"), map[string]float64{
+	bytes, ok := parseQuantity(strings.NewReplacer("kb", "k", "mb", "m", "gb", "g", "tb", "t", "ib", "i").Replace(strings.ToLower(text)), map[string]float64{
 		"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30, "ti": 1 << 40,
 	})
 	if !ok || bytes > 1<<50 {
