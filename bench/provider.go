@@ -10,11 +10,11 @@ const providerTarget = 200 * time.Microsecond // added at the median
 
 func (b *bench) providerWorkloads() []workload {
 	workloads := []workload{{name: "provider/latency", rounds: 60, run: b.withPlatform(b.providerLatency)}}
-	for _, percent := range []int{1, 10} {
+	for _, mix := range []struct{ percent, replicas int }{{1, 4}, {10, 4}, {10, 8}} {
 		workloads = append(workloads, workload{
-			name: fmt.Sprintf("provider/mix/%d%%-long", percent), rounds: 8,
+			name: fmt.Sprintf("provider/mix/%d%%-long/%d-replicas", mix.percent, mix.replicas), rounds: 8,
 			run: b.withPlatform(func(ctx context.Context, p *platform, rounds int) ([]row, error) {
-				return b.providerMix(ctx, p, rounds, float64(percent)/100)
+				return providerMix(ctx, p, rounds, mix.replicas, float64(mix.percent)/100)
 			}),
 		})
 	}

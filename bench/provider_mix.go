@@ -17,20 +17,19 @@ import (
 const (
 	shortCall, longCall = time.Millisecond, 100 * time.Millisecond
 
-	mixCores    = 2
-	mixLoad     = 0.7 // of those, by the calls' own work
-	mixReplicas = 4
-	mixTurn     = 5 * time.Second
-	mixTarget   = 0.5 // of round-robin's slowdown
+	mixLoad   = 0.7 // of what the machine can serve, with the client on it too
+	mixTurn   = 5 * time.Second
+	mixTarget = 0.5 // of round-robin's slowdown
 )
 
 // An arrival is a call that is due at some time of a turn, whether or not earlier ones have ended.
 type arrival struct{ at, work time.Duration }
 
-func poisson(seed uint64, longShare float64) (arrivals []arrival) {
+// poisson offers work at some seconds a second.
+func poisson(seed uint64, longShare, rate float64) (arrivals []arrival) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	meanWork := longShare*float64(longCall) + (1-longShare)*float64(shortCall)
-	for at := time.Duration(0); at < mixTurn; at += time.Duration(random.ExpFloat64() * meanWork / (mixLoad * mixCores)) {
+	for at := time.Duration(0); at < mixTurn; at += time.Duration(random.ExpFloat64() * meanWork / rate) {
 		work := shortCall
 		if random.Float64() < longShare {
 			work = longCall
@@ -43,26 +42,33 @@ func poisson(seed uint64, longShare float64) (arrivals []arrival) {
 // providerMix compares the provider's dispatch with round-robin, on the same arrivals. Round-robin is the
 // client's: it calls functions of one replica each in turn, which have no bound and never yield. All are
 // recorded, and all calls go through the gateway.
-func (b *bench) providerMix(ctx context.Context, p *platform, rounds int, longShare float64) ([]row, error) {
-	speed, err := b.measureSpin(ctx)
-	for i := range mixReplicas {
+func providerMix(ctx context.Context, p *platform, rounds, replicas int, longShare float64) ([]row, error) {
+	err := p.deploy("pooled", replicas, nil)
+	for i := range replicas {
 		err = cmp.Or(err, p.deploy(fmt.Sprint("single-", i), 1, map[string]string{"concurrency": "10000", "quantum": "0"}))
 	}
-	if err = cmp.Or(err, p.deploy("pooled", mixReplicas, nil)); err != nil {
+	speed, measureErr := p.measureSpin("pooled")
+	if err = cmp.Or(err, measureErr); err != nil {
 		return nil, err
 	}
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1000}, Timeout: patience}
 	defer client.CloseIdleConnections()
+	call := func(function string, work time.Duration) error {
+		return get(client, fmt.Sprintf("http://%s/function/%s/%.0f", p.address, function, speed*float64(work)))
+	}
+	capacity, err := saturate(replicas, longShare, func(work time.Duration) error { return call("pooled", work) })
+	if err != nil {
+		return nil, err
+	}
 	var tails samples
 	for round := -1; round < rounds && ctx.Err() == nil; round++ { // the first warms up
-		arrivals := poisson(uint64(round), longShare)
+		arrivals := poisson(uint64(round), longShare, mixLoad*capacity)
 		for a := range turns(1, straced) {
 			slowdowns, err := play(arrivals, func(i int) error {
-				function := fmt.Sprint("single-", i%mixReplicas)
 				if a == recorded {
-					function = "pooled"
+					return call("pooled", arrivals[i].work)
 				}
-				return get(client, fmt.Sprintf("http://%s/function/%s/%.0f", p.address, function, speed*float64(arrivals[i].work)))
+				return call(fmt.Sprint("single-", i%replicas), arrivals[i].work)
 			})
 			if err != nil {
 				return nil, err
@@ -76,20 +82,42 @@ func (b *bench) providerMix(ctx context.Context, p *platform, rounds int, longSh
 	}
 	r := comparison{label: "p99 slowdown", relation: ratio, target: mixTarget}.row(tails)
 	r.cells[native] = fmt.Sprintf("%.0fx", mean(tails[native]))
-	return []row{r}, nil
+	return []row{r, {label: fmt.Sprintf("the calls' own work is %.2f cores", mixLoad*capacity)}}, nil
 }
 
-// measureSpin returns gospin's rounds in a nanosecond.
-func (b *bench) measureSpin(ctx context.Context) (float64, error) {
-	const rounds = 20_000_000
-	c, stop, err := b.startSpinner(ctx)
+// saturate returns the seconds of work that get done in one, with a caller for each replica.
+func saturate(callers int, longShare float64, call func(work time.Duration) error) (float64, error) {
+	arrivals, errs := poisson(0, longShare, 2), make([]error, callers)
+	work, total := make(chan time.Duration, len(arrivals)), time.Duration(0)
+	for _, a := range arrivals {
+		work <- a.work
+		total += a.work
+	}
+	close(work)
+	var running sync.WaitGroup
+	began := time.Now()
+	for i := range callers {
+		running.Go(func() {
+			for w := range work {
+				errs[i] = cmp.Or(errs[i], call(w))
+			}
+		})
+	}
+	running.Wait()
+	return float64(total) / float64(time.Since(began)), cmp.Or(errs...)
+}
+
+// measureSpin returns gospin's rounds in a nanosecond, as it is deployed.
+func (p *platform) measureSpin(function string) (float64, error) {
+	const rounds = 5_000_000
+	c, err := dial(p.address)
 	if err != nil {
 		return 0, err
 	}
-	defer stop()
-	times := make([]float64, 15)
+	defer func() { _ = c.close() }()
+	times := make([]float64, 25)
 	for i := range times {
-		if times[i], err = c.time(postCall(fmt.Sprint("/", rounds), "", "")); err != nil {
+		if times[i], err = c.time(postCall(fmt.Sprint("/function/", function, "/", rounds), "", "")); err != nil {
 			return 0, err
 		}
 	}

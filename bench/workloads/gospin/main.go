@@ -15,6 +15,14 @@ import (
 	"sync"
 )
 
+// stir gives the loop a body of ordinary length. In a shorter one, the recorder's probe would be a large part.
+func stir(state uint64) uint64 {
+	const multiplier = 6364136223846793005
+	state = state*multiplier + state>>29
+	state = state*multiplier + state>>31
+	return state*multiplier + state>>27
+}
+
 func main() {
 	listener, err := net.Listen("tcp", cmp.Or(os.Getenv("ADDRESS"), "127.0.0.1:0"))
 	if err != nil {
@@ -28,7 +36,7 @@ func main() {
 		defer turn.Unlock()
 		state := uint64(1)
 		for range rounds {
-			state = state*6364136223846793005 + state>>29
+			state = stir(stir(stir(stir(state))))
 		}
 		_, _ = fmt.Fprintln(w, state)
 	})))

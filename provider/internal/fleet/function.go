@@ -42,8 +42,9 @@ type Function struct {
 	failure  error // the last
 	retryAt  time.Time
 
-	calls uint64
-	load  load
+	calls  uint64
+	load   load
+	temper temper
 }
 
 func (f *Fleet) add(name openfaas.Name, r record, p *plan) *Function {
@@ -85,7 +86,7 @@ func (f *Function) update(r record, p *plan) {
 	f.alter(func() {
 		f.record, f.plan, f.wanted = r, p, max(r.Replicas, min(f.wanted, p.scaling.most))
 		f.forgetFailures()
-		f.load.lastBusy = time.Now()
+		f.load.lastBusy, f.temper = time.Now(), temper{}
 	})
 }
 
@@ -127,6 +128,7 @@ func (f *Function) tend() {
 				for _, r := range f.replicas {
 					r.pool.sweep()
 				}
+				f.noteQueue(time.Now())
 				f.autoscale()
 			})
 		}

@@ -45,6 +45,7 @@ type plan struct {
 	ports   []int // that must listen; calls go to the first
 
 	concurrency, queue int
+	adapts             bool          // the concurrency is only a default
 	patience           time.Duration // for a replica's answer
 	quantum            time.Duration
 	scaling            scaling
@@ -195,5 +196,6 @@ func (p *plan) setConcurrency(o *options, environ []string) {
 	if p.spec.Granularity == faas.Function && p.layout.Kind != faas.ForkingWatchdog {
 		own = 1 // the dispatcher runs one server at a time
 	}
+	p.adapts = own == 0 && o.text("com.reprise.concurrency") == ""
 	p.concurrency = min(o.number("com.reprise.concurrency", 1, maxCalls, cmp.Or(own, defaultConcurrency)), cmp.Or(own, maxCalls))
 }

@@ -18,43 +18,56 @@ const (
 
 // A quantum belongs to Function.mu.
 type quantum struct {
-	timer      *time.Timer // nil once the call has ended
-	began      time.Time
+	began, due time.Time // when it is next looked at
+	firstCPU   time.Duration
 	cpu        time.Duration // the replica's, at the start or the last period
 	spent, old bool
 }
 
 func (c *Call) startQuantum(now time.Time) {
 	if r := c.replica; r.plan.quantum > 0 {
-		c.quantum = quantum{timer: time.AfterFunc(r.plan.quantum, c.age), began: now, cpu: r.box.CPU()}
+		cpu := r.box.CPU()
+		c.quantum = quantum{began: now, due: now.Add(r.plan.quantum), firstCPU: cpu, cpu: cpu}
+		r.lookAt(c.quantum.due)
 		r.settleYield()
 	}
 }
 
-func (c *Call) endQuantum() {
-	if c.quantum.timer != nil {
-		c.quantum.timer.Stop()
-		c.quantum.timer = nil
-		c.replica.settleYield()
+// lookAt leaves the timer alone if it is due sooner. Setting one for each call would wake another thread
+// each time, which is a good part of what the gateway costs.
+func (r *replica) lookAt(due time.Time) {
+	if r.nextLook.IsZero() || due.Before(r.nextLook) {
+		if r.nextLook = due; r.looks == nil {
+			r.looks = time.AfterFunc(time.Until(due), r.ageCalls)
+		} else {
+			r.looks.Reset(time.Until(due))
+		}
 	}
 }
 
-func (c *Call) age() {
-	r, q := c.replica, &c.quantum
+func (r *replica) ageCalls() {
 	r.function.mu.Lock()
 	defer r.function.mu.Unlock()
-	if q.timer == nil {
-		return
+	r.nextLook = time.Time{}
+	now, cpu := time.Now(), r.box.CPU()
+	for _, c := range r.calls {
+		if !c.quantum.due.After(now) {
+			c.quantum.age(now, cpu, r.plan.quantum)
+			r.function.temper.noteAge(&c.quantum, now)
+		}
+		r.lookAt(c.quantum.due)
 	}
-	cpu := r.box.CPU()
-	used := cpu - q.cpu
-	if !q.spent && used < r.plan.quantum { // one that mostly waits is looked at less and less often
-		q.timer.Reset(max(r.plan.quantum-used, min(time.Since(q.began)/8, agingPeriod), time.Millisecond))
-		return
-	}
-	q.spent, q.old, q.cpu = true, !q.old || used >= starvedBelow, cpu
-	q.timer.Reset(agingPeriod)
 	r.settleYield()
+	r.function.serveWaiting()
+}
+
+func (q *quantum) age(now time.Time, cpu, allowed time.Duration) {
+	used := cpu - q.cpu
+	if !q.spent && used < allowed { // one that mostly waits is looked at less and less often
+		q.due = now.Add(max(allowed-used, min(now.Sub(q.began)/8, agingPeriod), time.Millisecond))
+		return
+	}
+	q.spent, q.old, q.cpu, q.due = true, !q.old || used >= starvedBelow, cpu, now.Add(agingPeriod)
 }
 
 func (r *replica) settleYield() {

@@ -22,10 +22,12 @@ type Call struct {
 	callID   string
 	replica  *replica
 	quantum  quantum
+	shared   bool // it has not had the replica to itself
 }
 
 type waiter struct {
 	callID string
+	since  time.Time
 	call   *Call
 	err    error
 	served chan struct{}
@@ -47,7 +49,7 @@ func (f *Function) Acquire(ctx context.Context, callID string) (*Call, error) {
 		defer f.mu.Unlock()
 		return nil, openfaas.Errorf(http.StatusTooManyRequests, "the queue of %s is at its limit of %d calls: try again soon", f.Name, f.plan.queue)
 	}
-	w, patience := &waiter{callID: callID, served: make(chan struct{})}, max(f.plan.spec.Timeout, leastWait)
+	w, patience := &waiter{callID: callID, since: time.Now(), served: make(chan struct{})}, max(f.plan.spec.Timeout, leastWait)
 	f.load.count(time.Now(), f.waiting.Len())
 	place := f.waiting.PushBack(w)
 	if f.wanted == 0 {
@@ -91,16 +93,25 @@ func (f *Function) refusal() error {
 	return f.ended
 }
 
-// shortest returns the ready replica with the fewest calls, unless that has its limit. Of equals it takes
-// the one that has gone longest without, so that all stay warm and a recorded share sees its share.
+// shortest returns the ready replica with the fewest calls, unless that has its limit.
 func (f *Function) shortest() (best *replica) {
 	for _, r := range f.replicas {
-		if r.ready && len(r.calls) < r.plan.concurrency &&
-			(best == nil || len(r.calls) < len(best.calls) || len(r.calls) == len(best.calls) && r.lastCall < best.lastCall) {
+		if r.ready && len(r.calls) < f.bound(r) && (best == nil || r.isBetterThan(best)) {
 			best = r
 		}
 	}
 	return best
+}
+
+func (r *replica) isBetterThan(other *replica) bool {
+	switch {
+	case len(r.calls) != len(other.calls):
+		return len(r.calls) < len(other.calls)
+	case len(r.calls) == 0: // in turn, so that all stay warm, and a recorded share sees its share
+		return r.lastCall < other.lastCall
+	}
+	// A call that has only just begun is more likely to be short.
+	return r.calls[0].Deadline.After(other.calls[0].Deadline)
 }
 
 func (f *Function) assign(r *replica, callID string) *Call {
@@ -109,6 +120,9 @@ func (f *Function) assign(r *replica, callID string) *Call {
 	f.calls, f.load.inFlight = f.calls+1, f.load.inFlight+1
 	c := &Call{ID: uuid.Must(uuid.NewV7()), Deadline: now.Add(r.plan.patience), callID: callID, replica: r}
 	r.calls, r.lastCall = append(r.calls, c), f.calls
+	if len(r.calls) > 1 {
+		r.calls[0].shared, c.shared = true, true
+	}
 	r.inFlight.Add(1)
 	c.startQuantum(now)
 	return c
@@ -132,11 +146,14 @@ func (c *Call) Release() {
 	r, f := c.replica, c.replica.function
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.load.count(time.Now(), f.waiting.Len())
-	f.load.inFlight--
+	now := time.Now()
+	f.load.count(now, f.waiting.Len())
+	if f.load.inFlight--; !c.shared {
+		f.temper.noteEnd(c, now)
+	}
 	r.calls = slices.DeleteFunc(r.calls, func(other *Call) bool { return other == c })
 	r.inFlight.Done()
-	c.endQuantum()
+	r.settleYield()
 	f.serveWaiting()
 }
 

@@ -174,3 +174,20 @@ func TestRanksSpreadEvenly(t *testing.T) {
 		}
 	}
 }
+
+func TestCallsThatComputeAreNotStacked(t *testing.T) {
+	f := deploy(t, open(t, t.TempDir(), nil), "f", 2)
+	bound := func() int {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		return f.bound(f.replicas[0])
+	}
+	long := acquire(t, f, "")
+	b := long.replica.box.(*box)
+	eventually(t, "it has had its quantum", func() bool { b.cpu.Add(int64(time.Hour)); return b.yielding.Load() })
+	if long.Release(); bound() != 1 {
+		t.Errorf("the bound is %d", bound())
+	}
+	defer acquire(t, f, "").Release()
+	eventually(t, "a call that waits has raised the bound", func() bool { return bound() == defaultConcurrency })
+}

@@ -45,6 +45,8 @@ type replica struct {
 	calls           []*Call
 	lastCall        uint64 // its number among the function's
 	yielding        bool
+	looks           *time.Timer // at the calls' use of the CPU
+	nextLook        time.Time   // zero while that is not set
 	cpuUsed         time.Duration
 	cpuShare        float64
 }
