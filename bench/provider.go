@@ -10,9 +10,9 @@ const providerTarget = 200 * time.Microsecond // added at the median
 
 func (b *bench) providerWorkloads() []workload {
 	workloads := []workload{{name: "provider/latency", rounds: 60, run: b.withPlatform(b.providerLatency)}}
-	for _, mix := range []struct{ percent, replicas int }{{1, 4}, {10, 4}, {10, 8}} {
+	for _, mix := range []struct{ percent, replicas int }{{1, 8}, {10, 8}, {1, 4}, {10, 4}} {
 		workloads = append(workloads, workload{
-			name: fmt.Sprintf("provider/mix/%d%%-long/%d-replicas", mix.percent, mix.replicas), rounds: 8,
+			name: fmt.Sprintf("provider/mix/%d%%-long/%d-replicas", mix.percent, mix.replicas), rounds: 8, long: mix.replicas < 8,
 			run: b.withPlatform(func(ctx context.Context, p *platform, rounds int) ([]row, error) {
 				return providerMix(ctx, p, rounds, mix.replicas, float64(mix.percent)/100)
 			}),

@@ -179,11 +179,11 @@ guests=(musl-tools python3 nodejs strace)
 test_subjects=(g++ python3-boto3 python3-numpy libjpeg62-turbo libssl3)
 # Debian's alternatives make OpenBLAS the BLAS of every program on the machine, numpy included.
 long_test_subjects=(iproute2 libpython3.11-testsuite gunicorn python3-waitress uvicorn python3-flask
-    python3-pil python3-igraph libopenblas0-pthread node-express)
+    python3-pil python3-igraph python3-jinja2 libopenblas0-pthread node-express)
 
 case ${1-} in
 build) ;;
-demo) if ((EUID == 0)); then need_packages python3 python3-boto3; fi && need_python ;;
+demo) if ((EUID == 0)); then need_packages python3; fi && need_python ;;
 generate) need_packages "${c_compiler[@]}" ;;
 fmt) need_packages git clang-format ;;
 bench) need_packages "${c_compiler[@]}" "${guests[@]}" python3-boto3 ;;

@@ -10,7 +10,7 @@ const (
 	evidenceLife   = time.Minute
 	// A call waits if it has not used its quantum after this long.
 	waitingAfter = 50 * time.Millisecond
-	// After a call has been seen to wait, one that computes is no evidence for this long.
+	// After a call has been seen to wait, the usual bound holds for this long.
 	doubtTime = 2 * time.Second
 	// A call that has been queued for this long counts as one that waits: the others may never end.
 	queuedTooLong = time.Second
@@ -20,7 +20,7 @@ const (
 type temper struct{ computed, waited time.Time }
 
 func (t temper) onlyComputes() bool {
-	return t.computed.After(t.waited.Add(doubtTime)) && time.Since(t.computed) < evidenceLife
+	return time.Since(t.computed) < evidenceLife && time.Since(t.waited) > doubtTime
 }
 
 // bound returns how many calls a replica may have.
