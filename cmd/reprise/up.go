@@ -66,7 +66,11 @@ Each flag has a variable: REPRISE_LISTEN for --listen, and so on.`,
 			return err
 		}
 		c.Ready = func(a provider.Addresses) { _ = printer(*asJSON, describePlatform)(a) }
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+		if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+			signals = append(signals, syscall.SIGHUP)
+		}
+		ctx, stop := signal.NotifyContext(cmd.Context(), signals...)
 		defer stop()
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // losing its terminal or pipe should not end it uncleanly
 		defer context.AfterFunc(ctx, func() {

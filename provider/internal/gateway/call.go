@@ -59,7 +59,7 @@ func stamp(w http.ResponseWriter, r *http.Request) (parent uuid.UUID) {
 		}
 	}
 	if h.Get(callIDHeader) == "" {
-		h[callIDHeader] = []string{uuid.NewString()}
+		h[callIDHeader] = []string{uuid.Must(uuid.NewV7()).String()} // by its time, a command knows to wait for the call
 		w.Header()[callIDHeader] = h[callIDHeader]
 	}
 	h["X-Start-Time"] = []string{strconv.FormatInt(time.Now().UnixNano(), 10)}
