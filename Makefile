@@ -11,7 +11,7 @@ build:
 
 demo: build
 	@deploy/setup.sh demo
-	@python3 functions/demo/run.py
+	@python3 -B -m functions.demo.run
 
 test: build
 	@deploy/setup.sh test

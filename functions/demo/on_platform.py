@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from console import REPRISE, DemoError, heading, styled
-from quote import s3
+from .console import REPRISE, DemoError, heading, styled
+from .quote import s3
 
 EXPORTED = "./demo-call.reprise"
 # One call in four fails, so 100 in a row succeed about once in 10^12 runs.

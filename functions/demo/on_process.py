@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
-from console import REPRISE, DemoError, heading, styled
+from .console import REPRISE, DemoError, heading, styled
 
 ROOT = Path(__file__).resolve().parents[2]
 RECORDING = "./demo-recording"

@@ -1,13 +1,15 @@
-"""Runs the demo: on the platform as root, and otherwise on a plain process."""
+"""Runs the demo: on the platform as root, and otherwise on a plain process.
+
+Usage: python3 -m functions.demo.run
+"""
 
 import os
 import signal
 import sys
 from pathlib import Path
 
-import on_platform
-import on_process
-from console import DemoError
+from . import on_platform, on_process
+from .console import DemoError
 
 TIME_LIMIT_SECONDS = 180
 

@@ -15,6 +15,11 @@ const (
 	ParentHeader = "X-Reprise-Parent"
 )
 
+// ForwardingHeaders returns those that Go's reverse proxy drops, and that a function should get.
+func ForwardingHeaders() []string {
+	return []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"}
+}
+
 // GranularityAnnotation is how a function or a container chooses its Granularity.
 const GranularityAnnotation = "com.reprise.granularity"
 

@@ -163,8 +163,13 @@ func (h *serverHandler) forward(w http.ResponseWriter, r *http.Request, server *
 
 	var failure error
 	proxy := httputil.ReverseProxy{
-		Director: func(out *http.Request) {
-			out.URL.Scheme, out.URL.Host, out.Header["X-Forwarded-For"] = "http", conn.RemoteAddr().String(), r.Header["X-Forwarded-For"]
+		Rewrite: func(p *httputil.ProxyRequest) { // which undoes the proxy's own changes
+			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "http", conn.RemoteAddr().String(), r.URL.RawQuery
+			for _, name := range faas.ForwardingHeaders() {
+				if values, ok := r.Header[name]; ok {
+					p.Out.Header[name] = values
+				}
+			}
 		},
 		Transport: oneExchange{conn},
 		ModifyResponse: func(response *http.Response) error {
@@ -175,9 +180,7 @@ func (h *serverHandler) forward(w http.ResponseWriter, r *http.Request, server *
 		},
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = err },
 	}
-	out := r.WithContext(ctx)
-	out.RemoteAddr = "" // which the proxy would add to X-Forwarded-For
-	proxy.ServeHTTP(w, out)
+	proxy.ServeHTTP(w, r.WithContext(ctx))
 	if answered = failure == nil; ctx.Err() != nil && !answered {
 		refuse(w, http.StatusGatewayTimeout, context.Cause(ctx))
 	} else if !answered {

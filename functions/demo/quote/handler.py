@@ -9,7 +9,7 @@ import random
 import uuid
 from typing import Any
 
-import s3
+from . import s3
 
 
 def handle(event: Any, context: Any) -> dict[str, object]:

@@ -14,8 +14,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable
-from io import BufferedIOBase
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 MAX_BODY = 1 << 30
@@ -113,7 +112,7 @@ def call(handle: Handler, event: Event) -> Response:
         return to_response({"statusCode": 500, "body": "Internal Server Error\n"})
 
 
-def read_exactly(stream: BufferedIOBase, size: int, room: int) -> bytes:
+def read_exactly(stream: IO[bytes], size: int, room: int) -> bytes:
     if not 0 <= size <= room:
         raise ValueError(f"a body must have from 0 to {MAX_BODY} bytes")
     data = stream.read(size)
@@ -122,7 +121,7 @@ def read_exactly(stream: BufferedIOBase, size: int, room: int) -> bytes:
     return data
 
 
-def read_body(stream: BufferedIOBase, headers: Headers) -> bytes:
+def read_body(stream: IO[bytes], headers: Headers) -> bytes:
     if "Transfer-Encoding" not in headers:
         return read_exactly(stream, int(headers.get("Content-Length", 0)), MAX_BODY)
     body = bytearray()
@@ -227,7 +226,7 @@ def load(folder: str) -> Handler:
 def main() -> None:
     folder = sys.argv[1] if sys.argv[1:] else os.path.join(os.path.dirname(__file__), "function")
     if "Http_Method" not in os.environ:
-        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[attr-defined]
         serve(load(folder))
     output, sys.stdout = sys.stdout.buffer, sys.stderr  # what the handler prints is not the body
     response = call(load(folder), event_from_environment())

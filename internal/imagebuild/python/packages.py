@@ -77,7 +77,7 @@ class Packages:
             applies = self._applies(marker, extra)
             distribution = importlib.metadata.distribution(name) if applies is not False else None
             if distribution and not self._satisfies(distribution, versions):
-                self.missing.append(f"{where} needs {text}, and {distribution.version} is installed")
+                self.missing.append(f"{where} needs {text}, but {distribution.version} is here")
         except importlib.metadata.PackageNotFoundError:
             if applies:
                 self.missing.append(f"{where} needs {name}, which {sys.executable} does not have")
@@ -114,7 +114,7 @@ class Packages:
         if owner:
             self._add_debian(re.split("[:,]", owner[0])[0])
         elif re.search(r'"editable": *true', distribution.read_text("direct_url.json") or ""):
-            sys.exit(f"{name} is installed as editable, and cannot be copied: install it without -e")
+            sys.exit(f"{name} is editable, and cannot be copied: install it without -e")
         else:
             self._add_files(distribution, Path(root), Path(metadata))
         if extra or not owner:
@@ -148,7 +148,7 @@ def imports(nodes: Iterator[ast.AST]) -> Iterator[tuple[str, int, list[str]]]:
     """Gives each module's name, its line, and the names taken from it."""
     for node in nodes:
         if isinstance(node, ast.Import):
-            yield from ((alias.name, node.lineno, []) for alias in node.names)
+            yield from ((alias.name, node.lineno, list[str]()) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield "." * node.level + (node.module or ""), node.lineno, [a.name for a in node.names]
 

@@ -93,7 +93,7 @@ func (p *proxy) forward(r *http.Request) (err error) {
 
 func (p *proxy) rewrite(r *httputil.ProxyRequest) {
 	r.Out.URL = p.target
-	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", callIDHeader, "X-Start-Time"} {
+	for _, name := range append(faas.ForwardingHeaders(), callIDHeader, "X-Start-Time") {
 		if values, ok := r.In.Header[name]; ok {
 			r.Out.Header[name] = values
 		}

@@ -71,7 +71,7 @@ func relay(from *net.TCPConn, address netip.AddrPort) error {
 	if err != nil {
 		return err
 	}
-	defer to.Close()
+	defer func() { _ = to.Close() }()
 	results := make(chan error, 2)
 	pass := func(destination, source *net.TCPConn) {
 		_, err := io.Copy(destination, source)

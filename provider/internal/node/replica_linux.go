@@ -58,7 +58,7 @@ func (n *Node) Start(_ context.Context, spec sandbox.Spec) (_ sandbox.Replica, e
 		return nil, err
 	}
 	r.Group = cgroup.Open(r.cgroupPath())
-	r.undo = append(r.undo, func(context.Context) error { r.Group.Close(); return nil })
+	r.undo = append(r.undo, func(context.Context) error { r.Close(); return nil })
 	if r.link, err = n.network.Attach(r.id, fmt.Sprintf("%s/%d/ns/net", n.proc, r.task.Pid()), spec.Gateway); err != nil {
 		return nil, err
 	}
