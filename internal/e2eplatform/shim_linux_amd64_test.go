@@ -82,10 +82,7 @@ func TestShimUnderCtr(t *testing.T) {
 			needContainers(t)
 			from := ""
 			if version != "installed" {
-				if !e2etest.Long() {
-					t.Skip("it is among the long tests")
-				}
-				from = filepath.Dir(e2etest.Need(t, filepath.Join(e2etest.Root(t), ".tools", version, "containerd")))
+				from = containerd2(t)
 			}
 			t.Parallel()
 			d := startContainerd(t, from, e2etest.Go(t, "../../cmd/containerd-shim-reprise-v1"))
@@ -186,4 +183,22 @@ func TestExistingContainerdNetworkAndS3(t *testing.T) {
 	if p.stop(); len(containers()) != 0 {
 		t.Error("a container is left")
 	}
+}
+
+func TestPlatformOnContainerd2(t *testing.T) {
+	needContainers(t)
+	from := containerd2(t)
+	t.Parallel()
+	p := upWith(t, []string{"PATH=" + from + ":" + os.Getenv("PATH")})
+	for _, granularity := range granularities {
+		p.serveAs("http", granularity)
+	}
+}
+
+// containerd2 returns the folder that has it.
+func containerd2(t *testing.T) string {
+	if !e2etest.Long() {
+		t.Skip("it is among the long tests")
+	}
+	return filepath.Dir(e2etest.Need(t, filepath.Join(e2etest.Root(t), ".tools", "containerd2", "containerd")))
 }

@@ -71,7 +71,7 @@ func relay(from *net.TCPConn, address netip.AddrPort) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = to.Close() }()
+	defer to.Close()
 	results := make(chan error, 2)
 	pass := func(destination, source *net.TCPConn) {
 		_, err := io.Copy(destination, source)
@@ -87,10 +87,11 @@ func relay(from *net.TCPConn, address netip.AddrPort) error {
 	}
 	// The other direction may still have an answer to deliver, such as a refusal of an upload.
 	select {
-	case <-results:
+	case other := <-results:
+		return errors.Join(err, other)
 	case <-time.After(time.Second):
+		return err
 	}
-	return err
 }
 
 // originalDestination returns where a redirected connection was meant to go, or no address.

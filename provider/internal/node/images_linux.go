@@ -91,11 +91,13 @@ func (n *Node) fetch(ctx context.Context, ref string) (_ sandbox.Image, err erro
 
 // importArchive takes an OCI layout in a tar file, or what `docker save` writes. Either may be compressed.
 func (n *Node) importArchive(ctx context.Context, path string) (index oci.Descriptor, err error) {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		if !filepath.IsAbs(path) {
-			return index, errors.New("there is no such file where the platform runs: give its whole path")
-		}
+	switch info, err := os.Stat(path); {
+	case err != nil && !filepath.IsAbs(path):
+		return index, errors.New("there is no such file where the platform runs: give its whole path")
+	case err != nil:
 		return index, errors.New("there is no such file on the platform's machine")
+	case !info.Mode().IsRegular():
+		return index, errors.New("it is not a file; pack an OCI layout's folder with `tar -C FOLDER -cf FILE .`")
 	}
 	f, err := os.Open(path)
 	if err != nil {

@@ -33,7 +33,8 @@ func ArchivePath(reference string) (path string, ok bool) {
 			return path, true
 		}
 	}
-	return reference, strings.HasPrefix(reference, "/") || strings.HasPrefix(reference, ".")
+	return reference, strings.HasPrefix(reference, "/") || strings.HasPrefix(reference, ".") ||
+		!strings.Contains(reference, ":") && strings.HasSuffix(strings.TrimSuffix(reference, ".gz"), ".tar")
 }
 
 // An Image is one that has been fetched. It stays usable after a restart, with its source gone.
