@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/reprise-faas/reprise/internal/slim"
 	"github.com/reprise-faas/reprise/recorder"
 	"github.com/reprise-faas/reprise/shim"
 )
 
 func main() {
+	slim.Soon()
 	ran, err := recorder.RunHelper()
 	if !ran {
 		ran, err = shim.Run()

@@ -10,6 +10,7 @@ import (
 
 	datahome "github.com/reprise-faas/reprise/internal/home"
 	"github.com/reprise-faas/reprise/internal/operation"
+	"github.com/reprise-faas/reprise/internal/slim"
 	"github.com/reprise-faas/reprise/provider"
 	"github.com/reprise-faas/reprise/recorder"
 	"github.com/reprise-faas/reprise/replay/service"
@@ -20,6 +21,7 @@ import (
 const statusFailed = 125
 
 func main() {
+	slim.Soon()
 	var status operation.ExitStatus
 	if err := play(); err != nil && !errors.As(err, &status) {
 		remark(err.Error())
