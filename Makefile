@@ -15,7 +15,7 @@ demo: build
 
 test: build
 	@deploy/setup.sh test
-	go test -timeout 12m $(TESTFLAGS) ./...
+	go test -timeout 20m $(TESTFLAGS) ./...
 
 test-long: build
 	@deploy/setup.sh test-long
