@@ -185,7 +185,7 @@ func TestMalformedEvents(t *testing.T) {
 		{digested + "86 00 01 00 01 24 00", "missing argument"}, // on an effect with no address
 		{timed + "8d 01 03 01 00", "cannot set registers"},
 		{timed + "8d 01 03 808040 08 0000000000000000", "cannot set registers"},
-		{timed + "8d 01 0c 03 00", "unknown output stream"},
+		{timed + "8d 01 0c 06 00", "unknown output stream"},
 		{timed + "8d 01 02 00 05 00 00 00", "unknown kind of source"},
 		{timed + "8d 01 02 00 01 01 2e 00 00", "digest has 1 bytes"},
 		{timed + "8d 01 10 00 00 00 00 00", "cannot be kept"},
