@@ -167,4 +167,4 @@ def run() -> None:
     print(f"   {REPRISE} show {RECORDING} | less   # every system call")
     print(f"   {REPRISE} record -- python3 app.py       # a server of your own; call it, then:")
     print(f"   {REPRISE} ls                             # its calls, to show or replay by id")
-    print("   sudo make demo                            # the same on the OpenFaaS platform")
+    print("   sudo make demo                             # the same on the OpenFaaS platform")

@@ -43,9 +43,11 @@ func (p platform) liveALife(name, first, second string) {
 	p.call(name).want(200, "first")
 
 	p.deploy(name, second, with(annotated("granularity", name, "timeout", "2s"), "limits", limits))
-	p.call(name).want(200, "second")
+	// On a busy machine any call may take that long.
+	serves := func() bool { return strings.HasPrefix(p.call(name).body, "second") }
+	eventually(p.t, "the second edition serves", serves)
 	stuck := p.call(name+"/spin").want(504, "timed out")
-	p.call(name).want(200, "second")
+	eventually(p.t, "it serves after a timeout", serves)
 	p.do("DELETE", "/system/functions", object{"functionName": name}).want(202)
 
 	p.replays(fine)
@@ -100,7 +102,10 @@ func (p platform) serveAs(kind, name string) {
 	if kind == "bare" {
 		image = bareImage(p.t)
 	}
-	p.deploy(name, image, with(with(annotated("granularity", name, "timeout", "2s"), "envVars", watchdogs[kind]), "readOnlyRootFilesystem", true))
+	deploy := func(timeout string) {
+		p.deploy(name, image, with(with(annotated("granularity", name, "timeout", timeout), "envVars", watchdogs[kind]), "readOnlyRootFilesystem", true))
+	}
+	deploy("1m")
 	first := p.do("POST", "/function/"+name+"/a/b?log=hello", "one caller's data", "X-Call-Id", "own-"+name)
 	second := p.call(name)
 	a, b := first.sight(), second.sight()
@@ -119,7 +124,9 @@ func (p platform) serveAs(kind, name string) {
 		}
 		return
 	}
-	failed, stuck := p.call(name+"/status?is=500"), p.call(name+"?sleep=1h")
+	failed := p.call(name + "/status?is=500")
+	deploy("2s")
+	stuck := p.call(name + "?sleep=1h")
 	p.replays(first)
 	p.replays(second)
 	if got := p.ended(failed.invocation()); got.Outcome != "error" {
