@@ -3,6 +3,8 @@ module github.com/reprise-faas/reprise
 go 1.26.0
 
 require (
+	filippo.io/age v1.3.2
+	github.com/checkpoint-restore/go-criu/v7 v7.2.0
 	github.com/containerd/containerd v1.7.32
 	github.com/containerd/containerd/api v1.8.0
 	github.com/containerd/log v0.1.0
@@ -35,6 +37,7 @@ require (
 )
 
 require (
+	filippo.io/hpke v0.4.0 // indirect
 	github.com/AdaLogics/go-fuzz-headers v0.0.0-20230811130428-ced1acdcaa24 // indirect
 	github.com/AdamKorcz/go-118-fuzz-build v0.0.0-20230306123547-8075edf89bb0 // indirect
 	github.com/Azure/go-ntlmssp v0.1.1 // indirect

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Installs what a make target needs and the machine lacks; does nothing when all is there.
 #
-# Go, the demo's Python, golangci-lint, npm packages and the long tests' newer interpreters go into
-# .tools/ and need no root. The rest are Debian packages, installed as root or through sudo.
+# Go, the demo's Python, golangci-lint, CRIU, npm packages and the long tests' newer interpreters go
+# into .tools/ and need no root. The rest are Debian packages, installed as root or through sudo.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -14,6 +14,8 @@ go_toolchain=go1.27.3 # what an older Go is asked to fetch
 python_minimum=3.9
 golangci_version=2.15.0
 containerd2_version=2.4.2 # the long tests run the shim under it too
+criu_minimum=4.2
+criu_release=forky
 aws_sdk_version=3.1178.0 # for JavaScript
 
 say() { echo "setup: $*" >&2; }
@@ -167,11 +169,55 @@ need_containerd2() {
     CGO_ENABLED=0 GOBIN=$root go install github.com/containerd/containerd/v2/cmd/{containerd,ctr}@"v$containerd2_version"
 }
 
+criu_works() {
+    local version
+    version=$("$1" --version 2>/dev/null) && [[ $version =~ ^Version:\ ([0-9.]+) ]] && at_least "${BASH_REMATCH[1]}" "$criu_minimum"
+}
+
+# Debian 12's own CRIU fails on a current kernel. A later release's is unpacked with its libraries,
+# and runs through its own loader, so the system's are left alone.
+criu_from_debian() {
+    local root=$tools/criu keyring=/usr/share/keyrings/debian-archive-keyring.gpg mirror package
+    have apt-get && [[ -e $keyring ]] || return
+    say "unpacking the CRIU of Debian $criu_release into .tools/criu"
+    # shellcheck disable=SC2016 # the field is apt's
+    local mirrors=(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian')
+    [[ $("${mirrors[@]}") ]] || apt-get -qq update
+    mirror=$("${mirrors[@]}" | sed -n 1p)
+    rm -rf "$root" && mkdir -p "$root"/apt/{lists,archives}/partial && touch "$root/apt/status"
+    echo "deb [signed-by=$keyring] $mirror $criu_release main" >"$root/apt/sources.list"
+    local apt=(apt-get -qq -o "Dir::Etc::SourceList=$root/apt/sources.list" -o Dir::Etc::SourceParts=-
+        -o "Dir::State::Lists=$root/apt/lists" -o "Dir::State::Status=$root/apt/status" -o "Dir::Cache=$root/apt"
+        -o Debug::NoLocking=true -o "APT::Sandbox::User=$(id -un)" -o Acquire::Languages=none
+        -o Acquire::IndexTargets::deb::DEP-11::DefaultEnabled=false)
+    "${apt[@]}" update 2>/dev/null
+    "${apt[@]}" install --download-only --no-install-recommends criu || return
+    for package in "$root"/apt/archives/*.deb; do
+        dpkg -x "$package" "$root" || return
+    done
+    rm -rf "$root/apt"
+    local libraries=$root/usr/lib/x86_64-linux-gnu
+    # With -p the shell stays root where only the effective user is.
+    printf '#!/bin/sh -p\nexec "%s" --library-path "%s" "%s" "$@"\n' \
+        "$libraries/ld-linux-x86-64.so.2" "$libraries" "$root/usr/sbin/criu" >"$root/criu"
+    chmod +x "$root/criu" && link_tools "$root/criu"
+}
+
+# The link in bin/ is for a platform that is started without the Makefile's PATH.
+need_criu() {
+    if criu_works criu || { criu_from_debian && criu_works criu; }; then
+        mkdir -p bin && ln -sf "$(realpath "$(command -v criu)")" bin/criu
+    else
+        say "no CRIU $criu_minimum or later could be had, so functions will start cold"
+    fi
+}
+
 # Docker's own packages bring a containerd and a runc, and conflict with Debian's.
 need_platform() {
     have containerd || need_packages containerd
     have runc || need_packages runc
     [[ -x /opt/cni/bin/bridge || -x /usr/libexec/cni/bridge ]] || need_packages containernetworking-plugins
+    need_criu
 }
 
 c_compiler=(gcc binutils libc6-dev linux-libc-dev)
@@ -183,6 +229,7 @@ long_test_subjects=(iproute2 libpython3.11-testsuite gunicorn python3-waitress u
 
 case ${1-} in
 build) ;;
+platform) ((EUID == 0)) || die "the platform needs root: use sudo" ;;
 demo) if ((EUID == 0)); then need_packages python3; fi && need_python ;;
 generate) need_packages "${c_compiler[@]}" ;;
 fmt) need_packages git clang-format ;;
@@ -193,10 +240,10 @@ test-long)
     need_newer_interpreters
     ;;
 lint) need_packages "${c_compiler[@]}" g++ git clang-format flake8 mypy shellcheck ;;
-*) die "usage: $0 build|demo|test|test-long|lint|bench|generate|fmt" ;;
+*) die "usage: $0 build|platform|demo|test|test-long|lint|bench|generate|fmt" ;;
 esac
 need_go
 [[ $1 != test* && $1 != bench ]] || need_aws_sdk
 [[ $1 != test-long ]] || need_containerd2
-[[ $EUID != 0 || ! $1 =~ ^(demo|test|bench) ]] || need_platform
+[[ $EUID != 0 || ! $1 =~ ^(platform|demo|test|bench) ]] || need_platform
 [[ $1 != lint ]] || need_golangci_lint

@@ -23,6 +23,7 @@ import (
 	"github.com/reprise-faas/reprise/internal/shimconfig"
 	"github.com/reprise-faas/reprise/recorder"
 	"github.com/reprise-faas/reprise/recording/store"
+	"github.com/reprise-faas/reprise/snapshot"
 )
 
 // Annotations that Kubernetes sets.
@@ -42,6 +43,7 @@ type container struct {
 	log         *log.Entry
 
 	sandbox   *recorder.Sandbox // nil if it is not recorded
+	keeper    *snapshot.Keeper  // nil if its server starts cold
 	crashes   *crashHistory     // nil if it is not meant to be
 	created   time.Time
 	signalled atomic.Bool // so its end is no crash
@@ -79,6 +81,7 @@ func prepare(ctx context.Context, r *taskapi.CreateTaskRequest) (c *container, e
 	if unrecordable != nil {
 		c.log.Warn("reprise: the container is not recorded: ", unrecordable)
 	}
+	c.openKeeper(r.Rootfs)
 	if err := errors.Join(c.inject(), c.save()); err != nil {
 		c.finish(0)
 		return nil, err
@@ -113,6 +116,8 @@ func (c *container) timeout() time.Duration {
 	return cmp.Or(timeout, c.layout.Timeout)
 }
 
+func (c *container) sandboxDir() string { return filepath.Join(c.dir, "reprise") }
+
 func (c *container) openSandbox() (err error) {
 	scope := controls.Scope{Namespace: faas.StoreNamespace(c.replica.Namespace), Function: c.replica.Function}
 	c.crashes = &crashHistory{home: c.config.Home, scope: scope, version: c.replica.Version + string(c.granularity)}
@@ -124,9 +129,8 @@ func (c *container) openSandbox() (err error) {
 	}
 	// containerd sets GOMAXPROCS for the shim, which is no guide for a supervisor.
 	environ := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GOMAXPROCS=") })
-	dir := filepath.Join(c.dir, "reprise")
 	c.sandbox, err = recorder.OpenSandbox(recorder.SandboxOptions{
-		Dir: dir, Name: scope.Function, Command: c.Process.Args, Environ: c.Process.Env, Secrets: c.secrets(),
+		Dir: c.sandboxDir(), Name: scope.Function, Command: c.Process.Args, Environ: c.Process.Env, Secrets: c.secrets(),
 		Store: stored, HelperEnviron: append(environ, c.config.Env...), ObjectStores: c.config.ObjectStores,
 		Rank: c.replica.Rank, Timeout: c.timeout(), TrustIDs: c.config.Replica != nil, PerCall: c.granularity == faas.Function,
 		Remark: func(text string) { c.log.Warn("reprise: ", text) },
@@ -135,22 +139,24 @@ func (c *container) openSandbox() (err error) {
 		c.crashes = nil
 		return err
 	}
-	c.mount(dir, recorder.SandboxMount)
+	c.mount(c.sandboxDir(), recorder.SandboxMount)
 	return nil
 }
 
 // inject puts the launcher before the processes that the granularity names.
 func (c *container) inject() error {
-	switch handler := c.layout.HandlerVariable; {
-	case c.granularity == faas.Function: // also unrecorded, since the function may count on a fresh process
+	if c.granularity == faas.Function { // also unrecorded, since the function may count on a fresh process
 		return c.injectDispatcher()
-	case c.sandbox == nil:
-	case c.granularity == faas.Dispatcher && c.layout.Kind == faas.ProxyWatchdog && handler != "":
-		c.setenv(handler, recorder.Launcher+" "+faas.Lookup(c.Process.Env, handler))
-	default:
-		c.Process.Args = slices.Insert(c.Process.Args, 0, recorder.Launcher)
+	} else if c.sandbox == nil {
+		return nil
 	}
-	return nil
+	launcher, err := c.launcher()
+	if handler := c.layout.HandlerVariable; c.granularity == faas.Dispatcher && c.layout.Kind == faas.ProxyWatchdog && handler != "" {
+		c.setenv(handler, strings.Join(append(launcher, faas.Lookup(c.Process.Env, handler)), " "))
+	} else {
+		c.Process.Args = slices.Concat(launcher, c.Process.Args)
+	}
+	return err
 }
 
 // finish completes the recording of a container that has ended with a status. Later calls wait for the first.
@@ -158,6 +164,9 @@ func (c *container) finish(status uint32) {
 	c.finishing.Do(func() {
 		defer close(c.finished)
 		run := life{recorded: c.sandbox != nil, failed: status != 0 && !c.signalled.Load(), length: time.Since(c.created)}
+		if c.keeper != nil {
+			c.keeper.Close()
+		}
 		if c.sandbox != nil {
 			if err := c.sandbox.Close(); err != nil {
 				c.log.Warn("reprise: ", err)

@@ -28,6 +28,9 @@ func (c *container) injectDispatcher() error {
 	if c.sandbox != nil {
 		command = append(command, "-launcher", recorder.Launcher)
 	}
+	if c.keeper != nil {
+		command = append(command, "-snapshots")
+	}
 	wrapper, replaced := splitAtWatchdog(c.Process.Args, c.layout)
 	c.Process.Args = slices.Concat(wrapper, command, []string{"--"}, replaced)
 	return nil

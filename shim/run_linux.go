@@ -17,14 +17,28 @@ import (
 
 	"github.com/reprise-faas/reprise/internal/faas"
 	"github.com/reprise-faas/reprise/recorder/dispatch"
+	"github.com/reprise-faas/reprise/snapshot"
 )
 
-const dispatcherWord = "dispatch"
+// The first arguments with which this program runs in a container.
+const (
+	dispatcherWord = "dispatch"
+	standInWord    = "stand-in"
+)
 
 func run() (ran bool, err error) {
+	if ran, err := snapshot.RunHelper(); ran {
+		return true, err
+	}
 	switch args := append(slices.Clip(os.Args[1:]), ""); {
 	case args[0] == dispatcherWord:
 		return true, dispatch.Run(os.Args[2:])
+	case args[0] == standInWord:
+		status, err := dispatch.StandIn(os.Args[2:])
+		if err == nil {
+			os.Exit(status)
+		}
+		return true, err
 	case args[0] == "-info": // containerd 2 asks for what is optional, of which there is nothing
 		info, err := proto.Marshal(&types.RuntimeInfo{Name: faas.Runtime})
 		if err == nil {

@@ -42,6 +42,9 @@ func (s *service) Create(ctx context.Context, r *taskapi.CreateTaskRequest) (*ta
 		c.finish(0)
 		return nil, err
 	}
+	if c.keeper != nil {
+		c.keeper.Attach(int(response.Pid))
+	}
 	s.containers.Store(r.ID, c)
 	go func() {
 		exit, _ := s.Wait(context.Background(), &taskapi.WaitRequest{ID: r.ID}) // which fails only after a Delete

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/reprise-faas/reprise/functions"
+	"github.com/reprise-faas/reprise/internal/faas"
 )
 
 // functionDir is where a function's own files are in its image, as in OpenFaaS's templates.
@@ -158,4 +159,15 @@ func templateFile(name string) string {
 		panic(err) // it is embedded
 	}
 	return string(text)
+}
+
+// addRestoreHook adds the files with which a template reseeds a restored copy, and so can ask for snapshots.
+func (b *build) addRestoreHook(files ...string) {
+	if runtime.GOARCH != "amd64" { // nothing else is recorded
+		return
+	}
+	for _, name := range files {
+		b.code.write(appHome+"/"+filepath.Base(name), templateFile(name))
+	}
+	b.image.Env = append(b.image.Env, faas.SnapshotVariable+"=true")
 }

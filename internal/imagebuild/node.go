@@ -77,6 +77,7 @@ func (b *build) addNode(ctx context.Context) error {
 		b.packages.copy(functionDir+"/node_modules", modules, func(relative string) bool { return relative == ".cache" })
 	}
 	b.code.write(appHome+"/index.js", templateFile("node/index.js"))
+	b.addRestoreHook("node/reseed.js", "node/reseed.node")
 	b.image.Entrypoint = []string{node, appHome + "/index.js"}
 	b.image.Env = append(b.image.Env, "NODE_ENV=production")
 	return nil

@@ -152,6 +152,7 @@ func (b *build) addPython(ctx context.Context) error {
 	p.compileLater(ctx, b.packages, true)
 	p.compileLater(ctx, b.code, false)
 	b.code.write(appHome+"/index.py", templateFile("python/index.py"))
+	b.addRestoreHook("python/reseed.py")
 	b.image.Entrypoint = []string{p.Executable, appHome + "/index.py"}
 	b.image.Env = append(b.image.Env, "PYTHONUSERBASE="+appHome+"/.local", "PYTHONDONTWRITEBYTECODE=1")
 	return nil

@@ -25,10 +25,12 @@ type reaper struct {
 
 // A child leads a process group.
 type child struct {
-	reaper *reaper
-	pid    int
-	ended  chan struct{}
-	status unix.WaitStatus // valid once ended is closed
+	reaper   *reaper
+	pid      int
+	ended    chan struct{}
+	stopped  chan struct{}   // gets a word when a signal stops it
+	restored bool            // from a snapshot
+	status   unix.WaitStatus // valid once ended is closed
 }
 
 func newReaper() *reaper {
@@ -48,8 +50,13 @@ func (r *reaper) reapOne() (more bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var status unix.WaitStatus
-	pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil)
-	if c := r.running[pid]; c != nil {
+	pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WUNTRACED, nil)
+	if c := r.running[pid]; c != nil && status.Stopped() {
+		select {
+		case c.stopped <- struct{}{}:
+		default:
+		}
+	} else if c != nil {
 		c.status = status
 		delete(r.running, pid)
 		close(c.ended)
@@ -58,21 +65,23 @@ func (r *reaper) reapOne() (more bool) {
 }
 
 func (d *dispatcher) start(command, environ []string, stdin, stdout, stderr *os.File) (*child, error) {
-	command = slices.Concat(d.launcher, command)
+	return d.children.start(slices.Concat(d.launcher, command), environ, &syscall.SysProcAttr{Setpgid: true}, stdin, stdout, stderr)
+}
+
+func (r *reaper) start(command, environ []string, group *syscall.SysProcAttr, stdin, stdout, stderr *os.File) (*child, error) {
 	path, err := exec.LookPath(command[0])
 	if err != nil && !errors.Is(err, exec.ErrDot) {
 		return nil, err
 	}
-	r := d.children
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	pid, err := syscall.ForkExec(path, command, &syscall.ProcAttr{
-		Env: environ, Files: []uintptr{stdin.Fd(), stdout.Fd(), stderr.Fd()}, Sys: &syscall.SysProcAttr{Setpgid: true},
+		Env: environ, Files: []uintptr{stdin.Fd(), stdout.Fd(), stderr.Fd()}, Sys: group,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot start %s: %w", path, err)
 	}
-	r.running[pid] = &child{reaper: r, pid: pid, ended: make(chan struct{})}
+	r.running[pid] = &child{reaper: r, pid: pid, ended: make(chan struct{}), stopped: make(chan struct{}, 1)}
 	return r.running[pid], nil
 }
 

@@ -34,19 +34,21 @@ const (
 
 // A dispatcher is what both ways of serving share.
 type dispatcher struct {
-	layout   faas.Layout
-	launcher []string
-	timeout  time.Duration // or 0
-	children *reaper
+	layout    faas.Layout
+	launcher  []string
+	timeout   time.Duration // or 0
+	children  *reaper
+	snapshots bool // servers are restored from one
 }
 
-// Run is the dispatcher's main function. Its arguments are [-port N] [-timeout D] [-launcher PATH] --
-// COMMAND..., where COMMAND is the watchdog or the server that it stands in for.
+// Run is the dispatcher's main function. Its arguments are [-port N] [-timeout D] [-launcher PATH]
+// [-snapshots] -- COMMAND..., where COMMAND is the watchdog or the server that it stands in for.
 func Run(args []string) error {
 	flags := flag.NewFlagSet("dispatch", flag.ContinueOnError)
 	port := flags.Int("port", 0, "where to listen, if not on the image's own port")
 	timeout := flags.Duration("timeout", 0, "when to give a call up, if not at exec_timeout")
 	launcher := flags.String("launcher", "", "the program that records a command")
+	snapshots := flags.Bool("snapshots", false, "whether to ask the container's keeper for servers")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -60,7 +62,7 @@ func Run(args []string) error {
 	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 	log.SetFlags(log.LstdFlags)
 
-	d := &dispatcher{layout, strings.Fields(*launcher), cmp.Or(*timeout, layout.Timeout), newReaper()}
+	d := &dispatcher{layout, strings.Fields(*launcher), cmp.Or(*timeout, layout.Timeout), newReaper(), *snapshots}
 	defer d.children.killAll()
 	*port = cmp.Or(*port, layout.Port)
 	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT)

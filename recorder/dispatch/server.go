@@ -38,6 +38,7 @@ type serverHandler struct {
 	port             int
 	stdin            *os.File
 	spare            chan *child // holds it while no call does; nil if none could be started
+	copies           copies
 }
 
 // newServerHandler returns once the first server listens, so that one which cannot start ends the container.
@@ -86,10 +87,6 @@ func isListening(port int) bool {
 	return false
 }
 
-func (h *serverHandler) startServer() (*child, error) {
-	return h.start(h.command, h.environ, h.stdin, os.Stdout, os.Stderr)
-}
-
 func (h *serverHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var server *child
 	select {
@@ -111,6 +108,7 @@ func (h *serverHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			h.spare <- server // which has seen nothing
 			return
 		}
+		h.copies.noteAnswer(server, false)
 		server.doom(0, h.replace)
 		refuse(w, http.StatusInternalServerError, err)
 		return
@@ -127,10 +125,8 @@ func (h *serverHandler) replace() {
 
 func (h *serverHandler) connect(ctx context.Context, server *child) (*net.TCPConn, error) {
 	for began := time.Now(); ctx.Err() == nil; time.Sleep(listenPoll) {
-		for _, ip := range []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback} {
-			if conn, err := net.DialTCP("tcp", nil, &net.TCPAddr{IP: ip, Port: h.port}); err == nil {
-				return conn, nil
-			}
+		if conn := dial(h.port); conn != nil {
+			return conn, nil
 		}
 		if server.hasEnded() {
 			return nil, fmt.Errorf("the server %s before it listened on port %d", server.fate(), h.port)
@@ -141,10 +137,20 @@ func (h *serverHandler) connect(ctx context.Context, server *child) (*net.TCPCon
 	return nil, ctx.Err()
 }
 
+// dial returns nil if nothing listens.
+func dial(port int) *net.TCPConn {
+	for _, ip := range []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback} {
+		if conn, err := net.DialTCP("tcp", nil, &net.TCPAddr{IP: ip, Port: port}); err == nil {
+			return conn
+		}
+	}
+	return nil
+}
+
 func (h *serverHandler) forward(w http.ResponseWriter, r *http.Request, server *child, conn *net.TCPConn) {
 	start, answered := time.Now(), false
 	defer func() { // also when the proxy aborts
-		if !answered {
+		if h.copies.noteAnswer(server, answered); !answered {
 			_ = conn.Close()
 			server.doom(afterthought, h.replace)
 			return

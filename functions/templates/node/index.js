@@ -125,9 +125,18 @@ function address() {
   return { host: env.BIND_ADDRESS || host, port: Number(env.PORT || port || 8080) };
 }
 
-function serve(handler) {
+async function serve(folder) {
+  const reseed = env.REPRISE_SNAPSHOT === "true" && require("./reseed.js");
+  const { handler, restored } = await load(folder);
   const server = require("node:http").createServer({ noDelay: true });
   server.keepAliveTimeout = 0; // closing an idle connection would race with the caller's next request
+  // A snapshot is taken before the first connection, so each copy runs this.
+  if (reseed) {
+    server.prependOnceListener("connection", () => {
+      reseed();
+      restored?.();
+    });
+  }
   let inFlight = 0;
   server.on("request", (request, response) => {
     inFlight++;
@@ -170,16 +179,16 @@ async function load(folder) {
   }
   const handler = [exported, exported?.default, exported?.handler].find((f) => typeof f === "function");
   if (!handler) throw new Error(`${file} must export a function: module.exports = async (event, context) => ...`);
-  return handler;
+  return { handler, restored: exported.restored ?? handler.restored };
 }
 
 async function main() {
   const folder = process.argv[2] ?? path.join(__dirname, "function");
-  if (env.Http_Method === undefined) return serve(await load(folder));
+  if (env.Http_Method === undefined) return serve(folder);
 
   const output = process.stdout.write.bind(process.stdout);
   process.stdout.write = process.stderr.write.bind(process.stderr); // what the handler prints is not the body
-  const handler = await load(folder);
+  const { handler } = await load(folder);
   const chunks = [];
   for await (const chunk of process.stdin) chunks.push(chunk);
   process.exitCode = 1; // should the handler never answer

@@ -14,6 +14,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable
+from types import ModuleType
 from typing import IO, Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -143,7 +144,8 @@ def address() -> tuple[str, int]:
     return env.get("BIND_ADDRESS") or host, int(env.get("PORT") or port or 8080)
 
 
-def serve(handle: Handler) -> None:
+def serve(handle: Handler, hooks: list[Callable[[], object]]) -> None:
+    """A snapshot is taken before the first connection, so each copy runs the hooks at that."""
     # These take longer to import than a command takes to answer.
     import signal
     import socket
@@ -192,6 +194,11 @@ def serve(handle: Handler) -> None:
         daemon_threads = True
         request_queue_size = socket.SOMAXCONN
 
+        def verify_request(self, *_: object) -> bool:
+            while hooks:
+                hooks.pop(0)()
+            return True
+
     def stop(*_: object) -> None:
         server.socket.close()
         deadline = time.monotonic() + DRAIN_SECONDS
@@ -216,20 +223,29 @@ def event_from_environment() -> Event:
     return Event(method, path, query, headers, sys.stdin.buffer.read())
 
 
-def load(folder: str) -> Handler:
+def load(folder: str) -> ModuleType:
     parent, package = os.path.split(os.path.abspath(folder))
     sys.path[:1] = [parent, os.path.join(parent, package)]
-    handle: Handler = importlib.import_module(f"{package}.handler").handle
-    return handle
+    return importlib.import_module(f"{package}.handler")
+
+
+def serve_for_snapshots(folder: str) -> None:
+    reseed = importlib.import_module("reseed")
+    del sys.modules["reseed"]  # the handler may have a module of that name
+    reseed.watch()
+    module = load(folder)
+    serve(module.handle, [reseed.prepare(), getattr(module, "restored", lambda: None)])
 
 
 def main() -> None:
     folder = sys.argv[1] if sys.argv[1:] else os.path.join(os.path.dirname(__file__), "function")
     if "Http_Method" not in os.environ:
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[attr-defined]
-        serve(load(folder))
+        if os.environ.get("REPRISE_SNAPSHOT") == "true":
+            serve_for_snapshots(folder)
+        serve(load(folder).handle, [])
     output, sys.stdout = sys.stdout.buffer, sys.stderr  # what the handler prints is not the body
-    response = call(load(folder), event_from_environment())
+    response = call(load(folder).handle, event_from_environment())
     output.write(response.body)
     output.flush()
     sys.exit(1 if response.status >= 500 else 0)

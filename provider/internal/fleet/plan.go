@@ -42,7 +42,8 @@ type plan struct {
 	spec    sandbox.Spec // without what differs between replicas
 	layout  faas.Layout
 	secrets []string
-	ports   []int // that must listen; calls go to the first
+	remark  string // for the log of each replica
+	ports   []int  // that must listen; calls go to the first
 
 	concurrency, queue int
 	adapts             bool          // the concurrency is only a default
@@ -111,6 +112,7 @@ func newPlan(d openfaas.FunctionDeployment, image sandbox.Image) (*plan, error) 
 		err = p.checkImage()
 	}
 	o.errs = append(o.errs, err)
+	p.setSnapshots(o, environ)
 	p.setPorts()
 	p.setTimeout(o, environ)
 	p.setConcurrency(o, environ)
@@ -161,6 +163,15 @@ func (p *plan) checkImage() error {
 		return errors.New("the image has no entry point or command; with fprocess, granularity function needs none")
 	}
 	return p.layout.Allows(p.spec.Granularity)
+}
+
+func (p *plan) setSnapshots(o *options, environ []string) {
+	asked := o.text(faas.SnapshotAnnotation)
+	wanted, err := faas.WantsSnapshots(asked, environ)
+	obstacle := p.layout.AllowsSnapshots(p.spec.Granularity)
+	if o.errs, p.spec.Snapshots = append(o.errs, err), wanted && obstacle == nil; wanted && obstacle != nil && asked != "" {
+		p.remark = "reprise: the replica starts cold: " + obstacle.Error()
+	}
 }
 
 func (p *plan) setPorts() {

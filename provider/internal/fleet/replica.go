@@ -70,6 +70,9 @@ func (r *replica) live() {
 	f := r.function
 	stdout, stderr := f.Logs.Writer(r.instance), f.Logs.Writer(r.instance)
 	defer func() { _, _ = stdout.Close(), stderr.Close() }()
+	if r.plan.remark != "" {
+		f.Logs.Add(r.instance, r.plan.remark)
+	}
 	box, err := r.start(stdout, stderr)
 	if err != nil {
 		f.lose(r, fmt.Errorf("the replica cannot be started: %w", err))

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/containerd/containerd"
@@ -92,7 +93,9 @@ func (r *replica) specOptions(spec sandbox.Spec, image containerd.Image, environ
 	options := []oci.SpecOpts{
 		withPrivateMounts(oci.WithImageConfig(image)),
 		oci.WithHostname(spec.Function), oci.WithCgroup(r.cgroupPath()), oci.WithPidsLimit(maxProcesses),
-		oci.WithAnnotations(map[string]string{faas.GranularityAnnotation: string(spec.Granularity)}),
+		oci.WithAnnotations(map[string]string{
+			faas.GranularityAnnotation: string(spec.Granularity), faas.SnapshotAnnotation: strconv.FormatBool(spec.Snapshots),
+		}),
 		oci.WithDroppedCapabilities([]string{"CAP_NET_RAW", "CAP_MKNOD"}), seccomp.WithDefaultProfile(),
 		oci.WithMounts([]specs.Mount{r.mount("hosts", "/etc/hosts"), r.mount("resolv.conf", "/etc/resolv.conf")}),
 		func(_ context.Context, _ oci.Client, _ *containers.Container, s *oci.Spec) error {

@@ -51,6 +51,7 @@ type Spec struct {
 	Image               Image
 	Env                 []string // added to the image's
 	Granularity         faas.Granularity
+	Snapshots           bool
 	Secrets             map[string][]byte // by name
 
 	Memory       int64   // the limit in bytes, or 0

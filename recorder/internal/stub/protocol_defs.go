@@ -92,6 +92,8 @@ const (
 	RecordKeyframe    = C.RECORD_KEYFRAME
 	RecordState       = C.RECORD_STATE
 	RecordStateEnd    = C.RECORD_STATE_END
+	RecordOrigin      = C.RECORD_ORIGIN
+	RecordRestored    = C.RECORD_RESTORED
 	RecordWrite       = C.RECORD_WRITE
 	RecordPages       = C.RECORD_PAGES
 	RecordRegisters   = C.RECORD_REGISTERS

@@ -14,6 +14,8 @@ type (
 		Pid      uint32
 		Frozen   uint32
 		Ringless uint32
+		Freezes  uint32
+		Unused   uint32
 		Notices  uint64
 		Shares   [24]uint64
 	}
@@ -37,6 +39,7 @@ type (
 		Logs      uint32
 		Planned   uint32
 		Mask      [16]CPUIDMask
+		Origin    uint64
 		Order     uint64
 		Printing  [64]uint32
 		Lease     uint32
@@ -220,41 +223,43 @@ const (
 	RecordKeyframe    = 0x11
 	RecordState       = 0x12
 	RecordStateEnd    = 0x13
-	RecordWrite       = 0x1f
-	RecordPages       = 0x20
-	RecordRegisters   = 0x21
-	RecordVectors     = 0x22
-	RecordMap         = 0x23
-	RecordMapFile     = 0x24
-	RecordMapShared   = 0x25
-	RecordMapView     = 0x26
-	RecordRelease     = 0x27
-	RecordUnmap       = 0x28
-	RecordProtect     = 0x29
-	RecordRemap       = 0x2a
-	RecordDiscard     = 0x2b
-	RecordSent        = 0x2f
-	RecordCopyFile    = 0x2c
-	RecordKeep        = 0x2d
-	RecordCopyKept    = 0x2e
-	RecordTransmitted = 0x1c
-	RecordReceived    = 0x1d
-	RecordSkipped     = 0x1e
-	RecordAccepted    = 0x14
-	RecordConnected   = 0x15
-	RecordDuplicated  = 0x16
-	RecordClosed      = 0x17
-	RecordShutDown    = 0x18
-	RecordHungUp      = 0x19
-	RecordDrained     = 0x1b
-	RecordSpliced     = 0x1a
-	RecordWillPrint   = 0x30
-	RecordPrint       = 0x31
-	RecordPrintData   = 0x32
-	RecordPrintLost   = 0x33
-	RecordSaw         = 0x34
-	RecordVariable    = 0x35
-	RecordCommanded   = 0x36
+	RecordOrigin      = 0x14
+	RecordRestored    = 0x15
+	RecordWrite       = 0x21
+	RecordPages       = 0x22
+	RecordRegisters   = 0x23
+	RecordVectors     = 0x24
+	RecordMap         = 0x25
+	RecordMapFile     = 0x26
+	RecordMapShared   = 0x27
+	RecordMapView     = 0x28
+	RecordRelease     = 0x29
+	RecordUnmap       = 0x2a
+	RecordProtect     = 0x2b
+	RecordRemap       = 0x2c
+	RecordDiscard     = 0x2d
+	RecordSent        = 0x31
+	RecordCopyFile    = 0x2e
+	RecordKeep        = 0x2f
+	RecordCopyKept    = 0x30
+	RecordTransmitted = 0x1e
+	RecordReceived    = 0x1f
+	RecordSkipped     = 0x20
+	RecordAccepted    = 0x16
+	RecordConnected   = 0x17
+	RecordDuplicated  = 0x18
+	RecordClosed      = 0x19
+	RecordShutDown    = 0x1a
+	RecordHungUp      = 0x1b
+	RecordDrained     = 0x1d
+	RecordSpliced     = 0x1c
+	RecordWillPrint   = 0x32
+	RecordPrint       = 0x33
+	RecordPrintData   = 0x34
+	RecordPrintLost   = 0x35
+	RecordSaw         = 0x36
+	RecordVariable    = 0x37
+	RecordCommanded   = 0x38
 )
 
 const (

@@ -61,14 +61,17 @@ func (s *scribe) addPages(address uint64, data []byte) error {
 	if len(data)%recording.PageSize != 0 {
 		return errDamaged
 	}
-	s.makeRoom()
+	if s.makeRoom(); s.origin != nil {
+		s.addOriginPages(address, data)
+		return nil
+	}
 	for at := 0; at < len(data); at += recording.PageSize {
 		s.addPiece(address+uint64(at), data[at:][:recording.PageSize])
 	}
 	return nil
 }
 
-// addPiece stores data once, and joins the pieces that follow each other in both places.
+// addPiece stores data once.
 func (s *scribe) addPiece(address uint64, data []byte) {
 	log, size := s.destination(), uint64(len(data))
 	if log == nil {
@@ -79,6 +82,11 @@ func (s *scribe) addPiece(address uint64, data []byte) {
 	if !s.framing {
 		s.history.pace.countCopy(size)
 	}
+	s.addCopy(address, size, offset)
+}
+
+// addCopy joins the copies that follow each other in both places.
+func (s *scribe) addCopy(address, size, offset uint64) {
 	if n := len(s.event.Effects); n > 0 {
 		last := &s.event.Effects[n-1]
 		if last.Source.Kind == recording.Pages && last.Addr+last.Size == address && last.Offset+last.Size == offset {

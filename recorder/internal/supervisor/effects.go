@@ -101,7 +101,7 @@ func (s *scribe) useFile(kind uint32, f recording.Effect, name []byte) error {
 	path, stored := s.history.files.find(digest)
 	if !stored {
 		owner := s.history
-		if s.framing {
+		if s.keyframe != nil {
 			owner = s.keyframe.owner
 		}
 		owner.pace.wishes |= stub.KeyframeForgetFiles

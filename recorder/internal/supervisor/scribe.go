@@ -24,6 +24,7 @@ type scribe struct {
 
 	framing  bool      // the records are a keyframe's, whether or not that is being stored
 	keyframe *keyframe // which gets them
+	origin   *origin   // or else this does
 
 	thread uint32
 	time   time.Duration   // of the last record that had one
@@ -50,7 +51,7 @@ func (s *scribe) record(kind uint32, record []byte) error {
 	switch {
 	case kind >= stub.RecordWrite:
 		r, data, err := split[stub.EffectRecord](record)
-		if err != nil || s.destination() == nil {
+		if err != nil || s.destination() == nil && s.origin == nil {
 			return err
 		}
 		return s.effect(kind, &r, data)
@@ -121,6 +122,8 @@ func (s *scribe) end() {
 	switch {
 	case s.event.Kind == 0:
 		return
+	case s.origin != nil:
+		s.origin.add(&s.event)
 	case s.framing:
 		s.keyframe.append(&s.event)
 	case !s.history.inGap:
@@ -140,14 +143,24 @@ func (s *scribe) endBatch() {
 func (s *scribe) start(r *stub.StartRecord, path string) {
 	at := s.clock.at(r.Ticks)
 	if s.end(); !s.framing {
-		s.exit, s.exiting, s.variables, s.suicide.pid = nil, false, nil, uint32(r.Pid)
-		s.starts++
-		clear(s.willPrint)
-		s.history.restart(s.thread, at, path)
+		s.restart(at, uint32(r.Pid), path)
 	}
 	e := s.begin(recording.Start, at)
 	e.Number, e.Text = uint32(r.Pid), path
 	e.Layout = recording.Layout{Gate: r.Gate, ProbeGate: r.Probe, Reserved: r.Reserved, ReservedSize: r.Size}
+}
+
+func (s *scribe) restart(at time.Duration, pid uint32, program string) {
+	s.exit, s.exiting, s.variables, s.suicide.pid = nil, false, nil, pid
+	s.starts++
+	clear(s.willPrint)
+	s.history.restart(s.thread, at, program)
+}
+
+// frame sends the following records to a keyframe, or with false back to the log.
+func (s *scribe) frame(framing bool, k *keyframe) {
+	s.abandonOrigin()
+	s.framing, s.keyframe = framing, k
 }
 
 func (s *scribe) enter(r *stub.EnterRecord) {
@@ -205,16 +218,23 @@ func (s *scribe) other(kind uint32, r *stub.EventRecord) error {
 		h.spawn(s.thread, at, r.Number, r.Address)
 	case stub.RecordGap:
 		s.gap(describeGap(r.Number, r.Address), at)
-		s.framing, s.keyframe = false, nil
+		s.frame(false, nil)
 	case stub.RecordKeyframe:
-		s.framing, s.keyframe = false, nil // the end of the last may have been lost to damage
+		s.frame(false, nil) // the end of the last may have been lost to damage
 		h.beginKeyframe(s.thread, at, r.Number, r.Address != 0)
 	case stub.RecordState:
-		s.framing, s.keyframe = true, h.keyframes[r.Number]
+		s.frame(true, h.keyframes[r.Number])
+	case stub.RecordOrigin:
+		s.frame(true, nil)
+		s.beginOrigin(r.Address)
 	case stub.RecordStateEnd:
 		s.keyframe.append(&recording.Event{Kind: recording.End, Thread: s.thread, Time: at, Number: recording.Detached})
 		s.keyframe.complete()
-		s.framing, s.keyframe = false, nil
+		s.completeOrigin()
+		s.frame(false, nil)
+	case stub.RecordRestored:
+		s.frame(false, nil)
+		s.restore(r.Address, at)
 	default:
 		return s.plain(kind, r, at)
 	}
@@ -260,6 +280,7 @@ func (s *scribe) plain(kind uint32, r *stub.EventRecord, at time.Duration) error
 // gap means that the records from here on are of no use, to a log or to a keyframe.
 func (s *scribe) gap(reason string, at time.Duration) {
 	s.end()
+	s.abandonOrigin()
 	clear(s.willPrint)
 	s.exit = nil
 	if k := s.keyframe; k.isWritable() && k.owner != s.history {
@@ -272,6 +293,7 @@ func (s *scribe) gap(reason string, at time.Duration) {
 // happened: whoever reads it often kills the writer before that runs again.
 func (s *scribe) finish(ending recording.Ending, result int64) {
 	s.end()
+	s.abandonOrigin()
 	for thread, prints := range s.willPrint {
 		if ending != recording.Killed || !s.isFollowing() {
 			break

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/reprise-faas/reprise/internal/frames"
 	"github.com/reprise-faas/reprise/internal/memfile"
 	"github.com/reprise-faas/reprise/recorder/internal/filecache"
 	"github.com/reprise-faas/reprise/recording"
@@ -36,20 +37,30 @@ type shelf struct {
 
 	mu      sync.Mutex
 	writer  *recording.Writer
-	waiting map[filecache.Digest]*packedFile
+	waiting map[filecache.Digest]*waitingFile
 	err     error // of a copy, until it is reported
 }
 
-type packedFile struct {
+type waitingFile struct {
 	file   *os.File
+	raw    bool // it is yet to be packed
 	common bool
 	taken  bool // by a goroutine
+}
+
+func (p *waitingFile) pack(w io.Writer) error {
+	content := io.NewSectionReader(p.file, 0, math.MaxInt64)
+	if p.raw {
+		return frames.PackFrom(w, content)
+	}
+	_, err := io.Copy(w, content)
+	return err
 }
 
 func newShelf(onChange func()) *shelf {
 	s := &shelf{
 		onChange: onChange, places: make(chan struct{}, maxCopies), opened: make(chan struct{}),
-		waiting: map[filecache.Digest]*packedFile{},
+		waiting: map[filecache.Digest]*waitingFile{},
 	}
 	s.noteOpened = sync.OnceFunc(func() { close(s.opened) })
 	return s
@@ -114,18 +125,27 @@ func (s *shelf) packAndAddLater(digest filecache.Digest, common bool, pack func(
 
 // addLater takes over a file that holds a stream of frames.
 func (s *shelf) addLater(digest filecache.Digest, common bool, packed *os.File) {
+	s.enqueue(digest, &waitingFile{file: packed, common: common})
+}
+
+// addRawLater takes over a common file, which is packed only if the store lacks it.
+func (s *shelf) addRawLater(digest filecache.Digest, content *os.File) {
+	s.enqueue(digest, &waitingFile{file: content, raw: true, common: true})
+}
+
+func (s *shelf) enqueue(digest filecache.Digest, p *waitingFile) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.waiting[digest] != nil {
-		_ = packed.Close()
+		_ = p.file.Close()
 		return
 	}
-	s.waiting[digest] = &packedFile{file: packed, common: common}
-	s.startCopy(digest, s.waiting[digest])
+	s.waiting[digest] = p
+	s.startCopy(digest, p)
 }
 
 // startCopy is called with the lock held.
-func (s *shelf) startCopy(digest filecache.Digest, p *packedFile) {
+func (s *shelf) startCopy(digest filecache.Digest, p *waitingFile) {
 	writer := s.writer
 	if writer == nil || p.taken {
 		return
@@ -133,10 +153,7 @@ func (s *shelf) startCopy(digest filecache.Digest, p *packedFile) {
 	p.taken = true
 	s.copying.Go(func() {
 		s.places <- struct{}{}
-		err := writer.AddFile(string(digest[:]), p.common, func(w io.Writer) error {
-			_, err := io.Copy(w, io.NewSectionReader(p.file, 0, math.MaxInt64))
-			return err
-		})
+		err := writer.AddFile(string(digest[:]), p.common, p.pack)
 		<-s.places
 
 		s.mu.Lock()

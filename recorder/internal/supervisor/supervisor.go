@@ -98,6 +98,7 @@ type Supervisor struct {
 	histories map[uint32]*history  // by log
 	keyframes map[uint32]*keyframe // that are being written
 	heritages map[uint32]heritage  // of the logs that are about to begin
+	origins   origins
 	report    Report
 }
 
@@ -123,6 +124,7 @@ func New(tree *Tree, config Config) *Supervisor {
 func NewHeir(tree *Tree, config Config) *Supervisor {
 	s := New(tree, config)
 	s.isHeir, s.archive.outage = true, errors.New("the supervisor died")
+	s.knowOrigin(nil)
 	return s
 }
 

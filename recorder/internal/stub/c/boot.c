@@ -36,6 +36,7 @@ static struct {
     char *launch; // the variable's text
     int tree_fd, slot, program_fd;
     const char *path;
+    bool freezes;
 } first;
 
 static noreturn void fail(long error) {
@@ -91,6 +92,8 @@ static void read_stack(u64 *stack) {
     if (!s)
         launcher_run(first.argv, first.envp);
     first.launch = end[-1];
+    if ((first.freezes = after_prefix(s, FREEZE_OPTION)))
+        s += strlen(FREEZE_OPTION);
     first.tree_fd = launch_number(&s);
     first.slot = launch_number(&s);
     first.program_fd = launch_number(&s);
@@ -193,6 +196,7 @@ void boot(u64 *stack) {
         give_up(-ENOMEM);
     if (!(*auxiliary(AT_HWCAP2) & HWCAP2_FSGSBASE))
         give_up(-EOPNOTSUPP);
+    tree->slot[own_slot].freezes |= first.freezes;
     clock_init(*auxiliary(AT_SYSINFO_EHDR));
     vectors_init();
 

@@ -16,6 +16,7 @@
 #include "copier.h"
 #include "exec.h"
 #include "fds.h"
+#include "freeze.h"
 #include "futex.h"
 #include "guest.h"
 #include "identity.h"
@@ -249,6 +250,9 @@ static FAST_PATH long perform(struct call *c) {
     case SYS_rt_sigreturn:
         return sigframe_pop(t);
 
+    case SYS_accept:
+    case SYS_accept4:
+        return freeze_is_due(t) ? RESTART_ALWAYS : call_generic(c);
     case SYS_connect:
         return sockets_connect_call(c);
     case SYS_ioctl:
@@ -314,6 +318,8 @@ void on_call(struct thread *t, bool trapped) {
     if (unlikely(result == RESTART_IF_ALLOWED || result == RESTART_ALWAYS) && may_restart) {
         regs[RIP] -= SYSCALL_LENGTH;
         log_registers(t, REGISTER(RAX) | REGISTER(RIP));
+        if ((c.number == SYS_accept || c.number == SYS_accept4) && freeze_is_due(t))
+            freeze(t);
     } else {
         regs[RAX] = result;
     }

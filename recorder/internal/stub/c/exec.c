@@ -5,6 +5,7 @@
 
 #include "arena.h"
 #include "copier.h"
+#include "freeze.h"
 #include "guest.h"
 #include "identity.h"
 #include "link.h"
@@ -149,6 +150,8 @@ static long exec(const struct exec *e) {
     int fds[2] = {NO_FD, NO_FD};
     struct reply reply;
     link_ask(&(struct request){.kind = REQUEST_LAUNCH}, NO_FD, &reply, fds);
+    if (freeze_is_due(e->thread))
+        freeze_prepare_launch(fds);
     long error = reply.refusal || fds[TREE_FD] == NO_FD ? NOT_RECORDED : launch(e, &p, fds);
     sys(close, fds[IMAGE_FD]);
     sys(close, fds[TREE_FD]);

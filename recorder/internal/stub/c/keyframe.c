@@ -1,43 +1,14 @@
 #include "keyframe.h"
 
-#include <fcntl.h>
-
 #include "copier.h"
 #include "kept.h"
 #include "log.h"
-#include "maps.h"
 #include "memory.h"
 #include "ring.h"
 #include "sharing.h"
 #include "signals.h"
 #include "state.h"
 #include "unchanged.h"
-
-static bool has_unidentified_files(void) {
-    FOR_EACH_REGION (r) {
-        if (r->flags & REGION_UNIDENTIFIED)
-            return true;
-    }
-    return false;
-}
-
-// Files that were mapped while the supervisor was away are neither stored nor rewritten yet.
-static void identify_files(void) {
-    struct maps maps;
-    if (!has_unidentified_files() || !maps_open(&maps))
-        return;
-    for (struct mapping m; maps_next(&maps, &m);) {
-        struct region *r = region_at(m.range.start);
-        if (!r || !(r->flags & REGION_UNIDENTIFIED))
-            continue;
-        long fd = sys(open, m.name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-        if (failed(fd))
-            continue;
-        memory_identify(r, fd);
-        sys(close, fd);
-    }
-    maps_close(&maps);
-}
 
 static void take(struct thread *t, u32 wish) {
     if (wish & KEYFRAME_FORGET_FILES) {
@@ -47,7 +18,7 @@ static void take(struct thread *t, u32 wish) {
     // The supervisor may have been away when the process began.
     if (!load(&tree->slot[own_slot].pid))
         slot_occupy(own_slot);
-    identify_files();
+    memory_identify_all(false);
     kept_release_all();
 
     log_restart();

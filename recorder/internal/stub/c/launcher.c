@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "freeze.h"
 #include "link.h"
 
 // As a shell has them.
@@ -53,7 +54,8 @@ static long find_program(char path[PATH_SIZE], const char *name, char **envp) {
     }
 }
 
-static void start_stub(const int fds[2], const char *path, char **argv, char **envp) {
+static void start_stub(const int fds[2], const char *option, const char *path, char **argv,
+                       char **envp) {
     u64 count = 0;
     while (envp[count])
         count++;
@@ -62,8 +64,8 @@ static void start_stub(const int fds[2], const char *path, char **argv, char **e
     if (failed(room))
         return;
     char launch[PATH_SIZE + 64], **extended = memcpy((void *)room, envp, count * sizeof *envp);
-    char *end = append_number(append_text(launch, LAUNCH_VARIABLE), fds[TREE_FD]);
-    append_text(append_text(end, ",,,"), path);
+    char *end = append_text(append_text(launch, LAUNCH_VARIABLE), option);
+    append_text(append_text(append_number(end, fds[TREE_FD]), ",,,"), path);
     extended[count] = launch;
     sys(fcntl, fds[TREE_FD], F_SETFD, 0);
     sys(execveat, fds[IMAGE_FD], "", argv, extended, AT_EMPTY_PATH);
@@ -71,6 +73,7 @@ static void start_stub(const int fds[2], const char *path, char **argv, char **e
 }
 
 void launcher_run(char **argv, char **envp) {
+    const char *option = argv[0] && argv[1] && equal(argv[1], FREEZE_OPTION) ? *++argv : "";
     if (!argv[0] || !*++argv)
         fail("a command with no name", -ENOENT);
     char path[PATH_SIZE];
@@ -78,7 +81,10 @@ void launcher_run(char **argv, char **envp) {
     if (error)
         fail(argv[0], error);
     int fds[2] = {NO_FD, NO_FD};
-    if (link_join(fds))
-        start_stub(fds, path, argv, envp);
+    if (link_join(fds)) {
+        if (*option)
+            freeze_prepare_launch(fds);
+        start_stub(fds, option, path, argv, envp);
+    }
     fail(argv[0], sys(execve, path, argv, envp));
 }

@@ -11,6 +11,7 @@
 #include "fds.h"
 #include "link.h"
 #include "log.h"
+#include "maps.h"
 #include "partners.h"
 #include "patch.h"
 #include "ring.h"
@@ -55,11 +56,37 @@ static enum gap_reason identify(struct region *r, int fd, const struct stat *st)
     return GAP_NONE;
 }
 
-void memory_identify(struct region *r, int fd) {
+static bool needs_look(const struct region *r, bool restored) {
+    return r && (r->flags & (restored ? REGION_FILE : REGION_UNIDENTIFIED));
+}
+
+static void identify_at(struct region *r, const char *path, bool restored) {
     struct stat st;
-    if (sys(fstat, fd, &st) == 0 && same_file(r->file, file_id_of(&st)) &&
-        identify(r, fd, &st) == GAP_NONE)
-        patch_instructions(r);
+    long fd = sys(open, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (sys(fstat, fd, &st) == 0 && (restored || same_file(r->file, file_id_of(&st)))) {
+        r->file = file_id_of(&st);
+        if ((r->flags & REGION_UNIDENTIFIED) && identify(r, fd, &st) == GAP_NONE)
+            patch_instructions(r);
+    }
+    sys(close, fd);
+}
+
+void memory_identify_all(bool restored) {
+    bool needed = false;
+    FOR_EACH_REGION (r) {
+        needed |= needs_look(r, restored);
+    }
+    struct maps maps;
+    if (!needed || !maps_open(&maps))
+        return;
+    for (struct mapping m; maps_next(&maps, &m);) {
+        for (struct range rest = m.range, part; !is_empty(rest); rest.start = part.end) {
+            struct region *r = region_first_part(rest, &part);
+            if (needs_look(r, restored))
+                identify_at(r, m.name, restored);
+        }
+    }
+    maps_close(&maps);
 }
 
 void memory_forget_files(void) {

@@ -20,8 +20,9 @@ struct range memory_stack(void);
 
 // Logs the mapping of a part of r, or of anonymous memory if r is NULL, without its content.
 void memory_log_map(const struct region *r, struct range part, int protection);
-// Gets the digest and plan of r's file, which is open at fd, and rewrites r if it is code.
-void memory_identify(struct region *r, int fd);
+// Gets the digest and plan of each file that was mapped while the supervisor was away, and rewrites
+// its code. In a restored process every file may have another device and inode than it had.
+void memory_identify_all(bool restored);
 // Makes every private mapping of a file unidentified again.
 void memory_forget_files(void);
 // Logs how the memory of a fork's child differs from its parent's.

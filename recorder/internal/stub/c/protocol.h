@@ -31,9 +31,13 @@ enum {
 };
 
 // The last variable in a new stub's environment: "TREE_FD,SLOT,PROGRAM_FD,PATH". Where PROGRAM_FD
-// is empty, the stub opens PATH itself, and where SLOT is, it claims one.
+// is empty, the stub opens PATH itself, and where SLOT is, it claims one. FREEZE_OPTION may come
+// before all that.
 #define LAUNCH_VARIABLE "REPRISE_LAUNCH="
-// Where the supervisor of a container listens, as seen from within.
+// As a launcher's first argument: the command is started for a snapshot.
+#define FREEZE_OPTION "--freeze"
+// Where the supervisor of a container listens, and where the stub is, as seen from within.
+#define SANDBOX_LAUNCHER "/.reprise/launch"
 #define SANDBOX_SOCKET "/.reprise/socket"
 
 enum slot_state { SLOT_FREE, SLOT_CLAIMED, SLOT_IN_USE, SLOT_ABANDONED };
@@ -44,6 +48,8 @@ struct slot {
     uint32_t state, role, log, pid; // a copier's log is its keyframe
     uint32_t frozen;                // a futex: the copier has all that the guest might still change
     uint32_t ringless;              // the process had no room to map its ring
+    uint32_t freezes;               // at its first accept; see freeze.h
+    uint32_t unused;
     uint64_t notices; // a bit for each hash of something that another process may have changed
     uint64_t shares[MAX_SHARES]; // a hash of each thing that it maps shared; see partners.c
 };
@@ -71,6 +77,7 @@ struct tree {
     uint32_t planned; // bytes of plans
     struct cpuid_mask mask[MAX_CPUID_MASKS];
 
+    uint64_t origin;                // the one that the supervisor has, or 0
     uint64_t order;                 // numbers new processes, and writes to streams
     uint32_t printing[PRINT_LOCKS]; // held around such a write; all but the first are for calls
     uint32_t lease;    // the log of the process whose turn it is at shared memory, or 0
@@ -153,6 +160,8 @@ enum record_type {
     RECORD_KEYFRAME,     // number: the keyframe; address: whether a copier logs it
     RECORD_STATE,        // number: the keyframe that gets the records up to RECORD_STATE_END
     RECORD_STATE_END,    //
+    RECORD_ORIGIN,       // as RECORD_STATE; address: names the state that a snapshot's copies share
+    RECORD_RESTORED,     // the process begins with the origin that address names
 
     // struct record_socket, then data
     RECORD_ACCEPTED,

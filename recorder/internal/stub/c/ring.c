@@ -1,6 +1,7 @@
 #include "ring.h"
 
 #include <linux/futex.h>
+#include <sys/mman.h>
 
 #include "arena.h"
 #include "lease.h"
@@ -29,18 +30,39 @@ static void use(struct ring *mapped, int slot) {
     head = limit = ring->head;
 }
 
+static bool take_ring(int tree_fd, int *slot) {
+    if (*slot == NO_SLOT)
+        slot_occupy(*slot = slot_claim(ROLE_GUEST));
+    if (*slot != NO_SLOT)
+        use(arena_map_shared(tree_fd, slot_offset(*slot), RING_STRIDE), *slot);
+    return own_slot != NO_SLOT;
+}
+
 bool ring_attach(int tree_fd, int *slot) {
     tree = arena_map_shared(tree_fd, 0, RINGS_OFFSET);
     use(NULL, NO_SLOT);
-    if (tree && *slot == NO_SLOT)
-        slot_occupy(*slot = slot_claim(ROLE_GUEST));
-    if (!tree || *slot == NO_SLOT)
-        return false;
-    use(arena_map_shared(tree_fd, slot_offset(*slot), RING_STRIDE), *slot);
-    if (own_slot == NO_SLOT)
+    if (!tree || !take_ring(tree_fd, slot))
         return false;
     memset(tree->slot[own_slot].shares, 0, sizeof tree->slot[own_slot].shares);
     return true;
+}
+
+static bool replace_tree(int flags, int fd) {
+    return !failed(sys(mmap, tree, RINGS_OFFSET, PROT_READ | PROT_WRITE, MAP_FIXED | flags, fd, 0));
+}
+
+void ring_detach(void) {
+    u8 settings[offsetof(struct tree, origin)]; // by which cpuid is answered as before
+    memcpy(settings, tree, sizeof settings);
+    ring_switch(NO_SLOT);
+    if (!replace_tree(MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, NO_FD))
+        return;
+    memcpy(tree, settings, sizeof settings);
+    tree->closed = true;
+}
+
+bool ring_reattach(int tree_fd, int slot) {
+    return replace_tree(MAP_SHARED, tree_fd) && take_ring(tree_fd, &slot);
 }
 
 u32 own_log(void) { return own_slot == NO_SLOT ? UINT32_MAX : tree->slot[own_slot].log; }

@@ -17,6 +17,10 @@ u32 own_log(void);
 
 // Claims a slot first, if the process comes with NO_SLOT.
 bool ring_attach(int tree_fd, int *slot);
+// Puts private memory in the place of the tree, which then looks closed, and gives up the ring.
+void ring_detach(void);
+// Undoes that, with this or another tree. NO_SLOT claims one.
+bool ring_reattach(int tree_fd, int slot);
 // Moves the child of a fork to its own slot, which may be NO_SLOT.
 void ring_switch(int slot);
 

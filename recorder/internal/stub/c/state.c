@@ -8,6 +8,7 @@
 #include "maps.h"
 #include "memory.h"
 #include "regions.h"
+#include "ring.h"
 
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
@@ -63,12 +64,16 @@ static void log_memory(bool volatile_parts) {
     maps_close(&maps);
 }
 
+static void log_empty_process(u32 pid) {
+    log_start(pid, identity_program());
+    log_effect(RECORD_MAP, memory_stack(), 0, READ_WRITE);
+}
+
 void state_log_volatile(const struct thread *t, u32 keyframe, u32 pid) {
     log_restart();
     log_other_thread(t->tid);
     log_event(RECORD_STATE, keyframe, 0, 0);
-    log_start(pid, identity_program());
-    log_effect(RECORD_MAP, memory_stack(), 0, READ_WRITE);
+    log_empty_process(pid);
     if (state_has_volatile_memory())
         log_memory(true);
 }
@@ -86,4 +91,17 @@ void state_log_rest(struct thread *t) {
     }
     log_thread(t);
     log_event(RECORD_STATE_END, 0, 0, 0);
+}
+
+void state_log_restored(struct thread *t, u64 origin) {
+    if (load(&tree->origin) != origin) {
+        log_event(RECORD_ORIGIN, 0, 0, origin);
+        log_empty_process(sys(getpid));
+        state_log_rest(t);
+    }
+    log_event(RECORD_RESTORED, 0, 0, origin);
+    if (state_has_volatile_memory()) {
+        log_memory(true);
+        content_link_views(NULL);
+    }
 }

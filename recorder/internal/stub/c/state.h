@@ -7,3 +7,7 @@
 bool state_has_volatile_memory(void);
 void state_log_volatile(const struct thread *t, u32 keyframe, u32 pid);
 void state_log_rest(struct thread *t);
+
+// Begins the log of a snapshot's copy. What all copies have alike is their origin, which is logged
+// only if the supervisor lacks it.
+void state_log_restored(struct thread *t, u64 origin);

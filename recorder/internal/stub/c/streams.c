@@ -37,6 +37,12 @@ void streams_import(struct process *p) {
             fds_set_stream(p, ring->stream[i].fd, ring->stream[i].stream);
 }
 
+void streams_find_again(struct process *p) {
+    for (u32 fd = 0; fd < p->fd_limit; fd++)
+        if (fd_known_stream(p, fd))
+            p->outputs.file[fd_known_stream(p, fd) - 1] = file_of(fd);
+}
+
 void streams_export(const struct process *p, struct ring *to) {
     u32 count = 0;
     for (u32 fd = 0; fd < p->fd_limit && count < MAX_STREAM_FDS; fd++)

@@ -9,5 +9,7 @@
 // Takes up what the last program left in the ring. For a recording's first, its own output counts.
 void streams_import(struct process *p);
 void streams_export(const struct process *p, struct ring *to);
+// In a restored process, the same descriptors lead to other files.
+void streams_find_again(struct process *p);
 // Begins a call, if the new program's environment says so.
 void streams_notice_call(struct process *p, char **envp);

@@ -14,7 +14,7 @@
 #include "turn.h"
 
 struct process own_process;
-u32 thread_count;
+u32 thread_count, thaws;
 volatile char dispatch_selector = SYSCALL_DISPATCH_FILTER_BLOCK;
 
 static struct thread *threads;
@@ -69,12 +69,18 @@ long thread_attach(struct thread *t) {
     stack_t stack = {.ss_sp = (u8 *)t - THREAD_STACK_SIZE, .ss_size = THREAD_STACK_SIZE};
     sys(sigaltstack, &stack);
     t->tid = sys(gettid);
+    t->thaws = load(&thaws);
     if (!t->vfork_args)
         sys(set_tid_address, &t->alive);
     preempt_start_timer(t);
     struct range text = stub_text();
     return sys(prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, text.start, size_of(text),
                &dispatch_selector);
+}
+
+void threads_stop_timers(void) {
+    for (struct thread *t = thread_after(NULL); t; t = thread_after(t))
+        sys(timer_delete, t->timer);
 }
 
 void thread_keep_only(struct thread *t) {

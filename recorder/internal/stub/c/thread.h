@@ -80,6 +80,7 @@ struct thread {
         u64 error, number, address;
     } trap; // of the last fault
 
+    u32 thaws; // of the process, when this thread last attached
     int timer;
     u64 stall_ticks;       // timer ticks since the last event, while something waited
     u64 stalled;           // the CPU time that they stand for
@@ -108,6 +109,9 @@ _Static_assert(offsetof(struct thread, regs[RFLAGS]) == THREAD_RFLAGS, "offsets.
 extern struct process own_process;
 extern u32 thread_count; // of those that run guest code in this address space
 
+// How often the process has come back from a freeze, after which each thread has to attach again.
+extern u32 thaws;
+
 // Returns a cleared thread, or NULL if memory has run out.
 struct thread *thread_new(void);
 // Steps through the threads that run guest code, from NULL to NULL.
@@ -116,6 +120,7 @@ struct thread *thread_after(struct thread *t);
 u8 *thread_scratch(struct thread *t, u64 size);
 // Starts interception on the calling kernel thread.
 long thread_attach(struct thread *t);
+void threads_stop_timers(void);
 // Forgets every thread but t, in the child of a fork.
 void thread_keep_only(struct thread *t);
 // Does for t what the kernel does for an exiting thread, while t still has the turn.

@@ -114,6 +114,8 @@ static void sleep_on(u32 *word, u32 value) {
 }
 
 static void begin_turn(struct thread *t) {
+    if (unlikely(t->thaws != thaws))
+        thread_attach(t);
     log_thread(t);
     sharing_acquire();
     u64 now = ticks();
