@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // An arm is one way to run a workload.
@@ -20,11 +22,12 @@ const (
 	control
 	recorded
 	straced
+	underRR // only where rr can run
 	armCount
 )
 
 func (a arm) String() string {
-	return [armCount]string{"native", "native (A/A)", "recorded", "strace -f"}[a]
+	return [armCount]string{"native", "native (A/A)", "recorded", "strace -f", "rr"}[a]
 }
 
 // turns yields each of the first arms once per round, in a new order each time.
@@ -72,9 +75,26 @@ func (b *bench) command(ctx context.Context, a arm, where placement, argv []stri
 	case recorded:
 		wrapper = []string{b.reprise, "record", "-o", b.recording(), "--"}
 	case straced:
-		wrapper = []string{"strace", "-f", "-o", os.DevNull, "--"}
+		wrapper = strace
+	case underRR:
+		wrapper = []string{b.rr, "record"}
 	}
 	return b.place(ctx, where, slices.Concat(wrapper, argv))
+}
+
+var strace = []string{"strace", "-f", "--interruptible=waiting", "-o", os.DevNull, "--"}
+
+// chooseArms leaves rr out if it cannot record here, and says why.
+func (b *bench) chooseArms(ctx context.Context) (remark string) {
+	cmd := b.command(ctx, underRR, b.oneCore(), []string{"true"})
+	cmd.Stderr = nil
+	output, err := cmd.CombinedOutput()
+	if b.arms = armCount; err == nil {
+		return "rr's figures are at the ends of the rows."
+	}
+	b.arms = underRR
+	reason, _, _ := strings.Cut(strings.TrimSpace(string(output)), "\n")
+	return fmt.Sprintf("rr is left out, as it does not run here: %.160s", cmp.Or(reason, err.Error()))
 }
 
 // place prepares argv to run on the given cores.
@@ -93,6 +113,7 @@ func (b *bench) environment() []string {
 		"PATH=" + os.Getenv("PATH"),
 		"HOME=" + b.scratch,
 		"REPRISE_HOME=" + b.home(),
+		"_RR_TRACE_DIR=" + b.program("rr-traces"),
 		"AWS_EC2_METADATA_DISABLED=true",
 	}
 }

@@ -18,6 +18,8 @@ import (
 type client struct {
 	socket    *os.File
 	responses *bufio.Reader
+	header    http.Header // of the last
+	sent      time.Time
 }
 
 func dial(address netip.AddrPort) (*client, error) {
@@ -35,7 +37,7 @@ func dial(address netip.AddrPort) (*client, error) {
 		socket.Close()
 		return nil, fmt.Errorf("connect to %v: %w", address, err)
 	}
-	return &client{socket, bufio.NewReader(socket)}, nil
+	return &client{socket: socket, responses: bufio.NewReader(socket)}, nil
 }
 
 // post returns the bytes of a request with the given body.
@@ -58,6 +60,7 @@ func (c *client) exchange(request []byte) (status int, body []byte, err error) {
 }
 
 func (c *client) send(request []byte) error {
+	c.sent = time.Now()
 	_, err := c.socket.Write(request)
 	return err
 }
@@ -68,19 +71,58 @@ func (c *client) receive() (status int, body []byte, err error) {
 		return 0, nil, fmt.Errorf("read a response: %w", err)
 	}
 	defer response.Body.Close()
+	c.header = response.Header
 	body, err = io.ReadAll(response.Body)
 	return response.StatusCode, body, err
 }
 
 // time returns the nanoseconds that a request takes to succeed.
 func (c *client) time(request []byte) (float64, error) {
-	start := time.Now()
-	status, _, err := c.exchange(request)
-	elapsed := time.Since(start)
-	if err == nil && status != http.StatusOK {
-		err = fmt.Errorf("a request got status %d", status)
+	if err := c.send(request); err != nil {
+		return 0, err
 	}
-	return float64(elapsed), err
+	return c.awaitSuccess()
+}
+
+func (c *client) awaitSuccess() (nanoseconds float64, err error) {
+	status, body, err := c.receive()
+	if err == nil && status != http.StatusOK {
+		err = fmt.Errorf("a request got status %d: %.200s", status, body)
+	}
+	return float64(time.Since(c.sent)), err
+}
+
+// keepBusy times some requests, and gives each connection the next as soon as it has its response.
+func keepBusy(clients []*client, count int, next func() []byte) (latencies []float64, err error) {
+	waiting := make([]unix.PollFd, len(clients))
+	for i, c := range clients {
+		waiting[i] = unix.PollFd{Fd: int32(c.socket.Fd()), Events: unix.POLLIN, Revents: unix.POLLIN}
+		if err := c.send(next()); err != nil {
+			return nil, err
+		}
+	}
+	for sent := len(clients); len(latencies) < count; {
+		if len(clients) > 1 { // one is simply read, which spares every arm a system call
+			if ready, err := unix.Poll(waiting, int(patience.Milliseconds())); err == unix.EINTR {
+				continue
+			} else if ready <= 0 {
+				return nil, errors.Join(errors.New("no response has come"), err)
+			}
+		}
+		for i, c := range clients {
+			if waiting[i].Revents == 0 {
+				continue
+			}
+			latency, err := c.awaitSuccess()
+			if latencies = append(latencies, latency); err == nil && sent < count {
+				sent, err = sent+1, c.send(next())
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return latencies, nil
 }
 
 func (c *client) close() error {

@@ -63,10 +63,10 @@ func decoding[T any](use func(T) error) func([]byte) error {
 
 // A listing is what the benchmarks need of a row of "ls --json".
 type listing struct {
-	ID, CallID, Path string
-	Status           int
-	Recorded         bool
-	Started          time.Time
+	ID, CallID, Path, Outcome string
+	Status                    int
+	Recorded                  bool
+	Started                   time.Time
 }
 
 // list returns the rows of an ls that has few.

@@ -1,7 +1,7 @@
 // Bench measures what recording costs. Run it from the repository's root, with "make bench".
 //
 // A workload runs in four arms: natively, natively again, under "reprise record" and under
-// "strace -f". The second native arm is an A/A control: its distance from the first is what noise
+// "strace -f". Where rr can run, it is a fifth. The second native arm is an A/A control: its distance from the first is what noise
 // alone does. A round gives each arm one short turn, in random order, so that a slow spell of the
 // machine hits all alike. Arms are compared round by round, and resampling whole rounds gives the
 // confidence intervals. They leave out luck that lasts as long as a process, such as its memory
@@ -15,7 +15,12 @@
 // arms: they record into a new store, and report plain figures. Like the others, they use only the
 // built command, and time its whole process.
 //
-// The provider workloads need root. Their recorded arm goes through the platform's dispatch. Native is
+// The function workloads need root. Each arm is a deployment on one platform, limited to one core and
+// called through the gateway; native has the granularity off. An arm's CPU time is that of its shim and all
+// below it: the container, the supervisor, and the keeper of snapshots with CRIU. In sandbox mode the server
+// is behind a watchdog. In cold and warm, native is a watchdog that starts a process for each call.
+//
+// The provider workloads need root too. Their recorded arm goes through the platform's dispatch. Native is
 // the server called directly for latency, and round-robin for a mix.
 //
 // The million and objects workloads, and all but the first guest of keyframe, take minutes and
@@ -41,7 +46,7 @@ import (
 // A workload is one program, placed on some cores, to be compared across the arms.
 type workload struct {
 	name   string
-	rounds int
+	rounds int  // 0 if it finds their number itself
 	calls  int  // its size, if it has no rounds
 	long   bool // it runs only when asked for
 	// run may return the rows that it has so far along with an error.
@@ -50,12 +55,15 @@ type workload struct {
 
 // A bench holds what all workloads share.
 type bench struct {
-	reprise, python, node string
-	replay, long          bool
-	bucket, keep          bool
-	calls                 int
-	scratch               string // programs, recordings and Reprise's cache
-	guestCore, clientCore int
+	venue
+	reprise, python, node, rr string
+	arms                      arm // how many there are
+	chartFile                 string
+	replay, long              bool
+	bucket, keep              bool
+	calls                     int
+	scratch                   string // programs, recordings and Reprise's cache
+	guestCore, clientCore     int
 }
 
 func main() {
@@ -63,6 +71,8 @@ func main() {
 	flag.StringVar(&b.reprise, "reprise", "bin/reprise", "the `program` to measure")
 	flag.StringVar(&b.python, "python", "/usr/bin/python3", "the Python `interpreter`, not a wrapper script")
 	flag.StringVar(&b.node, "node", "node", "the Node.js `interpreter`, not a wrapper script")
+	flag.StringVar(&b.rr, "rr", "rr", "the `program` rr, which is compared too where it runs")
+	flag.StringVar(&b.chartFile, "chart", "", "draw the median latencies into this SVG `file`")
 	flag.BoolVar(&b.replay, "replay", false, "check that the recordings replay, other than those of start-up")
 	flag.BoolVar(&b.long, "long", false, "also run the workloads that take minutes each")
 	flag.BoolVar(&b.bucket, "bucket", false, "keep each store in a bucket of a local S3 server, not in a folder")
@@ -107,23 +117,32 @@ func (b *bench) run(ctx context.Context, pattern string, rounds int) (err error)
 		return err
 	}
 
-	printHeading(os.Stdout, describeMachine())
+	printHeading(os.Stdout, describeMachine()+"\n"+b.chooseArms(ctx))
+	var medians chart
 	for _, w := range workloads {
 		// One that fails does not cost the figures of the rest.
-		if err = errors.Join(err, w.report(ctx, cmp.Or(rounds, w.rounds))); ctx.Err() != nil {
+		if err = errors.Join(err, w.report(ctx, cmp.Or(rounds, w.rounds), &medians)); ctx.Err() != nil {
 			break
 		}
+		_ = os.RemoveAll(b.program("rr-traces"))
+	}
+	if err = errors.Join(err, b.close()); b.chartFile != "" {
+		err = errors.Join(err, medians.write(b.chartFile))
 	}
 	return err
 }
 
-func (w workload) report(ctx context.Context, rounds int) error {
-	if w.calls > 0 {
+func (w workload) report(ctx context.Context, rounds int, medians *chart) error {
+	switch {
+	case w.calls > 0:
 		fmt.Printf("\n%s, %d calls\n", w.name, w.calls)
-	} else {
+	case rounds > 0:
 		fmt.Printf("\n%s, %d rounds\n", w.name, rounds)
+	default:
+		fmt.Printf("\n%s\n", w.name)
 	}
 	rows, err := w.run(ctx, rounds)
+	medians.add(w.name, rows)
 	for _, r := range rows {
 		printRow(os.Stdout, r)
 	}
@@ -143,8 +162,9 @@ func (b *bench) workloads(pattern string) ([]workload, error) {
 	var all []string
 	var chosen []workload
 	for _, w := range slices.Concat(
-		b.callWorkloads(), b.requestWorkloads(), b.stallWorkloads(), b.spawnWorkloads(), b.startupWorkloads(),
+		b.callWorkloads(), b.requestWorkloads(), b.idleWorkloads(), b.stallWorkloads(), b.spawnWorkloads(), b.startupWorkloads(),
 		b.providerWorkloads(), b.trickleWorkloads(), b.keyframeWorkloads(), b.objectWorkloads(), b.millionWorkloads(),
+		b.functionWorkloads(), // last, as their platform stays until the end
 	) {
 		all = append(all, w.name)
 		if wanted.MatchString(w.name) && (!w.long || b.long || pattern != "") {
@@ -173,6 +193,7 @@ func (b *bench) buildPrograms(ctx context.Context) error {
 		{"gcc", "-O2", "-o", b.program("pauses-c"), "bench/workloads/pauses/pauses.c"},
 		{"go", "build", "-o", b.program("failing-go"), "./bench/workloads/gofailing"},
 		{"go", "build", "-o", b.program("echo-go"), "./functions/echo/goecho"},
+		{"go", "build", "-o", b.program("fwatchdog"), "./internal/watchdogtest/fwatchdog"},
 		{"go", "build", "-o", b.program("uploader-go"), "./functions/uploader/go"},
 	} {
 		cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)

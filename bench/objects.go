@@ -71,12 +71,12 @@ func (b *bench) compareCopies(ctx context.Context, s *store, argv []string, roun
 		noStrace: true, // it would take several times as long as the other arms together
 		env:      append(s3.SDKEnv(s3.User), "S3_ENDPOINT="+s3.Endpoint, "NODE_PATH="+sdk, "NODE_NO_WARNINGS=1", "TMPDIR="+s.dir),
 		attach: func(p *process, a arm) (driver, error) {
-			first, err := newRequestDriver(p, a)
+			first, err := newRequestDriver(p, a, 1)
 			if err != nil {
 				return nil, err
 			}
 			drivers[a] = &copyDriver{ctx: ctx, server: first, arm: a, objects: data}
-			return drivers[a], first.client.close()
+			return drivers[a], first.clients[0].close()
 		},
 	}, rounds)
 	if err != nil {

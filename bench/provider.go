@@ -37,7 +37,7 @@ func (b *bench) providerLatency(ctx context.Context, p *platform, rounds int) (r
 	defer func() { _ = clients[recorded].close() }()
 
 	for _, granularity := range []string{"off", "dispatcher"} {
-		if err := p.deploy(granularity, 1, map[string]string{"granularity": granularity}); err != nil {
+		if err := p.deploySpinner(granularity, 1, map[string]string{"granularity": granularity}); err != nil {
 			return rows, err
 		}
 		var medians samples

@@ -43,9 +43,9 @@ func poisson(seed uint64, longShare, rate float64) (arrivals []arrival) {
 // client's: it calls functions of one replica each in turn, which have no bound and never yield. All are
 // recorded, and all calls go through the gateway.
 func providerMix(ctx context.Context, p *platform, rounds, replicas int, longShare float64) ([]row, error) {
-	err := p.deploy("pooled", replicas, nil)
+	err := p.deploySpinner("pooled", replicas, nil)
 	for i := range replicas {
-		err = cmp.Or(err, p.deploy(fmt.Sprint("single-", i), 1, map[string]string{"concurrency": "10000", "quantum": "0"}))
+		err = cmp.Or(err, p.deploySpinner(fmt.Sprint("single-", i), 1, map[string]string{"concurrency": "10000", "quantum": "0"}))
 	}
 	speed, measureErr := p.measureSpin("pooled")
 	if err = cmp.Or(err, measureErr); err != nil {

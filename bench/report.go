@@ -11,15 +11,17 @@ import (
 
 // A row is one line of the report.
 type row struct {
-	label   string
-	cells   [armCount]string
-	verdict string
+	label     string
+	cells     [armCount]string
+	verdict   string
+	estimates [armCount]estimate // behind the cells, for a chart
 }
 
 // A comparison says how samples become a row.
 type comparison struct {
 	label    string
 	relation relation
+	unit     unit    // of the native figure; nanoseconds unless it is set
 	typical  bool    // whether to report the median round instead of the mean of all
 	target   float64 // the most that the recorded arm may show; 0 for no target
 }
@@ -29,17 +31,38 @@ func (c comparison) row(s samples) row {
 	if c.typical {
 		center, statistic = median, c.relation.typically
 	}
-	r := row{label: c.label}
-	r.cells[native] = formatNanoseconds(center(s[native]))
-	for _, a := range []arm{control, recorded, straced} {
+	return c.estimatedRow(center(s[native]), func(a arm) (estimate, bool) {
 		if len(s[a]) == 0 {
-			continue
+			return estimate{}, false
 		}
-		e := bootstrap(s[a], s[native], statistic)
-		r.cells[a] = c.relation.format(e)
-		if a == recorded && c.target != 0 {
-			r.verdict = c.judge(e)
+		return bootstrap(s[a], s[native], statistic), true
+	})
+}
+
+// tailRow compares the p99 of all of each arm's calls.
+func (c comparison) tailRow(latencies [armCount][][]float64) row {
+	baseline, rounds := newPool(latencies[native]), len(latencies[native])
+	return c.estimatedRow(resample(rounds, baseline.p99).value, func(a arm) (estimate, bool) {
+		if len(latencies[a]) == 0 {
+			return estimate{}, false
 		}
+		own := newPool(latencies[a])
+		return resample(rounds, func(drawn []int) float64 { return c.relation.of(own.p99(drawn), baseline.p99(drawn)) }), true
+	})
+}
+
+func (c comparison) estimatedRow(baseline float64, estimateOf func(arm) (e estimate, ran bool)) row {
+	r := row{label: c.label}
+	if r.cells[native] = formatNanoseconds(baseline); c.unit != nil {
+		r.cells[native] = c.unit(baseline)
+	}
+	for a := control; a < armCount; a++ {
+		if e, ran := estimateOf(a); ran {
+			r.cells[a], r.estimates[a] = c.relation.format(e), e
+		}
+	}
+	if c.target != 0 {
+		r.verdict = c.judge(r.estimates[recorded])
 	}
 	return r
 }
@@ -81,10 +104,8 @@ func verdict(e estimate, target float64) string {
 		return "met"
 	case e.low > target:
 		return "MISSED"
-	case e.value <= target:
-		return "met, within noise"
 	default:
-		return "MISSED, within noise"
+		return "inconclusive"
 	}
 }
 
@@ -133,7 +154,7 @@ func printHeading(w io.Writer, machine string) {
 	fmt.Fprintf(w, "Figures are ratios to native, or time added to it, with %.0f%% confidence intervals.\n", 100*confidence)
 	fmt.Fprint(w, "CPU time includes the supervisor's or strace's. A / B is a median and the worst, which is judged.\n\n")
 	titles := row{verdict: "target"}
-	for a := range armCount {
+	for a := range underRR {
 		titles.cells[a] = a.String()
 	}
 	printRow(w, titles)
@@ -144,6 +165,9 @@ func printHeading(w io.Writer, machine string) {
 func printRow(w io.Writer, r row) {
 	others := fmt.Sprintf("%-13s %8s  %-21s %s", r.label, r.cells[native], r.cells[control], r.cells[straced])
 	line := fmt.Sprintf("  %-67s %-21s %s", strings.TrimRight(others, " "), r.cells[recorded], r.verdict)
+	if r.cells[underRR] != "" {
+		line = fmt.Sprintf("%-112s rr %s", line, r.cells[underRR])
+	}
 	fmt.Fprintln(w, strings.TrimRight(line, " "))
 }
 

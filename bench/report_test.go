@@ -4,10 +4,9 @@ import "testing"
 
 func TestVerdict(t *testing.T) {
 	for want, e := range map[string]estimate{
-		"met":                  {value: 120, low: 100, high: 150},
-		"met, within noise":    {value: 140, low: 120, high: 160},
-		"MISSED, within noise": {value: 160, low: 140, high: 180},
-		"MISSED":               {value: 170, low: 151, high: 190},
+		"met":          {value: 120, low: 100, high: 150},
+		"inconclusive": {value: 140, low: 120, high: 160},
+		"MISSED":       {value: 170, low: 151, high: 190},
 	} {
 		if got := verdict(e, 150); got != want {
 			t.Errorf("verdict(%+v) = %q, want %q", e, got, want)
@@ -23,8 +22,8 @@ func TestRowJudgesTheRecordedArmAgainstNative(t *testing.T) {
 		cells:   [armCount]string{"500 ns", "1.010 [1.010, 1.010]", "1.200 [1.200, 1.200]", "18.0 [18.0, 18.0]"},
 		verdict: "1.10: MISSED",
 	}
-	if got != want {
-		t.Errorf("got  %q\nwant %q", got, want)
+	if got.estimates = want.estimates; got != want {
+		t.Errorf("got  %v\nwant %v", got, want)
 	}
 }
 
@@ -36,17 +35,17 @@ func TestWorstRowComparesWithinRounds(t *testing.T) {
 		cells:   [armCount]string{"9.0 ms", "-500.0 us", "+25.0 ms", "+2.0 ms"},
 		verdict: "+20.0 ms: MISSED",
 	}
-	if got != want {
-		t.Errorf("got  %q\nwant %q", got, want)
+	if got.estimates = want.estimates; got != want {
+		t.Errorf("got  %v\nwant %v", got, want)
 	}
 }
 
 func TestFiguresAreJudgedByTheWorst(t *testing.T) {
 	got := figure{"pause", formatNanoseconds, 5e6}.spreadRow([]float64{1e6, 6e6, 2e6})
 	if got.cells[recorded] != "2.0 ms / 6.0 ms" || got.verdict != "5.0 ms: MISSED" {
-		t.Errorf("got %q", got)
+		t.Errorf("got %v", got)
 	}
 	if none, one := faultRow("gaps", 0), faultRow("gaps", 1); none.verdict != "0: met" || one.verdict != "0: MISSED" {
-		t.Errorf("got %q and %q", none, one)
+		t.Errorf("got %v and %v", none, one)
 	}
 }

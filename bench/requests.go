@@ -6,14 +6,12 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-const (
-	requestTarget   = 1.10 // recorded over native
-	requestsPerTurn = 300
-)
+const requestsPerTurn = 300
 
 // A server is one of the programs under functions/.
 type server struct {
@@ -35,53 +33,81 @@ func (b *bench) echoServers() []server {
 func (b *bench) requestWorkloads() []workload {
 	var workloads []workload
 	for _, server := range b.echoServers() {
-		t := trial{argv: server.argv, where: b.oneCore(), warmUps: server.warmUps}
-		t.attach = func(p *process, a arm) (driver, error) { return newRequestDriver(p, a) }
-		workloads = append(workloads, workload{
-			name:   fmt.Sprintf("request/%s/%s", server.name, t.where.name),
-			rounds: 100,
-			run: b.withStore(func(ctx context.Context, s *store, rounds int) ([]row, error) {
-				t.store = s
-				r, err := b.runTrial(ctx, t, rounds)
-				if err != nil {
-					return nil, err
-				}
-				return requestRows(r), nil
-			}),
-		})
+		for _, connections := range []int{1, 8} {
+			t := trial{argv: server.argv, where: b.oneCore(), warmUps: server.warmUps}
+			t.attach = func(p *process, a arm) (driver, error) { return newRequestDriver(p, a, connections) }
+			workloads = append(workloads, b.storedTrial(fmt.Sprintf("request/%s/%d-at-once", server.name, connections), t, 150, echoTargets.rows))
+		}
 	}
 	return workloads
 }
 
-func requestRows(r result) []row {
-	return []row{
-		comparison{label: "p50", relation: ratio, typical: true, target: requestTarget}.row(r.median),
-		comparison{label: "mean", relation: ratio, target: requestTarget}.row(r.mean),
-		comparison{label: "CPU", relation: ratio, target: requestTarget}.row(r.cpu),
-		logRow(r.logBytes, "request"),
+// idleWorkloads measure the same servers after a few calls, while they get no more.
+func (b *bench) idleWorkloads() []workload {
+	var workloads []workload
+	for _, server := range b.echoServers() {
+		t := trial{argv: server.argv, where: b.oneCore(), attach: func(p *process, a arm) (driver, error) {
+			d, err := newRequestDriver(p, a, 1)
+			if err == nil {
+				_, err = d.turn()
+			}
+			return idleDriver{d, time.Second / time.Duration(b.arms)}, err
+		}}
+		workloads = append(workloads, b.storedTrial("idle/"+server.name, t, 20, func(r result) []row {
+			return []row{comparison{label: "CPU a second", relation: excess}.row(r.cpu)}
+		}))
 	}
+	return workloads
 }
 
-// A requestDriver sends an echo server one request after another, over one connection.
+// An idleDriver lets time pass, so that a round takes a second.
+type idleDriver struct {
+	*requestDriver
+	share time.Duration
+}
+
+func (d idleDriver) turn() (timing, error) {
+	time.Sleep(d.share)
+	return timing{operations: 1}, nil
+}
+
+func (b *bench) storedTrial(name string, t trial, rounds int, rows func(result) []row) workload {
+	return workload{name: name, rounds: rounds, run: b.withStore(func(ctx context.Context, s *store, rounds int) ([]row, error) {
+		t.store = s
+		r, err := b.runTrial(ctx, t, rounds)
+		if err != nil {
+			return nil, err
+		}
+		return rows(r), nil
+	})}
+}
+
+// A requestDriver keeps one request in flight on each of its connections to an echo server.
 type requestDriver struct {
 	address netip.AddrPort
-	client  *client
+	clients []*client
 	pid     int // who is to get SIGTERM
 	sent    int
 }
 
-func newRequestDriver(p *process, a arm) (*requestDriver, error) {
+func newRequestDriver(p *process, a arm, connections int) (*requestDriver, error) {
 	address, err := listenAddress(p)
 	if err != nil {
 		return nil, err
 	}
 	d := &requestDriver{address: address, pid: p.cmd.Process.Pid}
-	if a == straced { // strace passes no signal on
+	if a >= straced { // a tracer passes no signal on
 		members := family(d.pid)
 		d.pid = members[len(members)-1]
 	}
-	d.client, err = dial(address)
-	return d, err
+	for range connections {
+		c, err := dial(address)
+		if err != nil {
+			return nil, err
+		}
+		d.clients = append(d.clients, c)
+	}
+	return d, nil
 }
 
 // listenAddress reads a server's first line.
@@ -98,21 +124,22 @@ func listenAddress(p *process) (netip.AddrPort, error) {
 }
 
 func (d *requestDriver) turn() (timing, error) {
-	latencies := make([]float64, requestsPerTurn)
-	for i := range latencies {
+	began := time.Now()
+	latencies, err := keepBusy(d.clients, requestsPerTurn, func() []byte {
 		// Bodies differ, as real ones do: identical ones would compress to nothing in the log.
 		d.sent++
 		token := uint64(d.sent) * 0x9e3779b97f4a7c15
-		request := post(fmt.Sprintf(`{"order":%d,"token":"%016x","items":["tea","milk"]}`, d.sent, token))
-
-		var err error
-		if latencies[i], err = d.client.time(request); err != nil {
-			return timing{}, fmt.Errorf("request %d: %w", d.sent, err)
-		}
+		return post(fmt.Sprintf(`{"order":%d,"token":"%016x","items":["tea","milk"]}`, d.sent, token))
+	})
+	if err != nil {
+		return timing{}, fmt.Errorf("request %d: %w", d.sent, err)
 	}
-	return timing{operations: len(latencies), median: median(latencies), mean: mean(latencies)}, nil
+	return timingOf(latencies, time.Since(began)), nil
 }
 
-func (d *requestDriver) finish() error {
-	return errors.Join(d.client.close(), unix.Kill(d.pid, unix.SIGTERM))
+func (d *requestDriver) finish() (err error) {
+	for _, c := range d.clients {
+		err = errors.Join(err, c.close())
+	}
+	return errors.Join(err, unix.Kill(d.pid, unix.SIGTERM))
 }

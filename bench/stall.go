@@ -130,7 +130,7 @@ type stallDriver struct {
 }
 
 func newStallDriver(p *process, a arm, steps int) (driver, error) {
-	trivial, err := newRequestDriver(p, a)
+	trivial, err := newRequestDriver(p, a, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +147,7 @@ func (d stallDriver) turn() (timing, error) {
 		slowDone <- err
 	}()
 	time.Sleep(slowHeadStart)
-	trivial, err := d.client.time(post("0"))
+	trivial, err := d.clients[0].time(post("0"))
 	err = errors.Join(err, <-slowDone)
 	return timing{operations: 1, median: trivial, mean: trivial, background: slow}, err
 }

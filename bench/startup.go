@@ -32,7 +32,7 @@ func (b *bench) startupWorkloads() []workload {
 
 func (b *bench) compareStartups(ctx context.Context, where placement, argv []string, rounds int) ([]row, error) {
 	var wall, cpu samples
-	for a := range turns(1+rounds, armCount) {
+	for a := range turns(1+rounds, b.arms) {
 		elapsed, used, err := b.timeRun(ctx, a, where, argv)
 		if err != nil {
 			return nil, fmt.Errorf("%v: %w", a, err)
@@ -41,7 +41,7 @@ func (b *bench) compareStartups(ctx context.Context, where placement, argv []str
 		cpu[a] = append(cpu[a], float64(used))
 	}
 	// The first round fills the kernel's caches and Reprise's.
-	for a := range armCount {
+	for a := range b.arms {
 		wall[a], cpu[a] = wall[a][1:], cpu[a][1:]
 	}
 	return []row{

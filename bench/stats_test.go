@@ -70,3 +70,13 @@ func TestBootstrapAgreesWithTheStandardError(t *testing.T) {
 		t.Errorf("the interval is %.2f wide, want about %.2f", width, want)
 	}
 }
+
+func TestP99PoolsTheDrawnRounds(t *testing.T) {
+	calm, rough := slices.Repeat([]float64{1}, 100), append(slices.Repeat([]float64{2}, 97), 70, 80, 90)
+	p := newPool([][]float64{calm, rough})
+	for want, drawn := range map[float64][]int{1: {0, 0}, 70: {0, 1}, 80: {1, 1}} {
+		if got := p.p99(drawn); got != want {
+			t.Errorf("rounds %v have a p99 of %v, want %v", drawn, got, want)
+		}
+	}
+}

@@ -16,7 +16,7 @@ type trial struct {
 	where    placement
 	store    *store // for the recorded arm, which otherwise writes a plain folder
 	warmUps  int    // turns per arm that are not measured
-	noStrace bool   // leaves out the last arm
+	noStrace bool   // leaves out strace and rr
 	attach   func(*process, arm) (driver, error)
 }
 
@@ -31,12 +31,20 @@ type driver interface {
 type timing struct {
 	operations   int
 	median, mean float64
-	background   float64 // of what the turn ran beside the operation, if anything
+	latencies    []float64     // of each, if they were timed singly
+	elapsed      time.Duration // for them all, likewise
+	background   float64       // of what the turn ran beside the operation, if anything
+}
+
+func timingOf(latencies []float64, elapsed time.Duration) timing {
+	return timing{operations: len(latencies), median: median(latencies), mean: mean(latencies), latencies: latencies, elapsed: elapsed}
 }
 
 // A result holds a trial's costs per operation.
 type result struct {
-	median, mean, background, cpu samples // in nanoseconds
+	median, mean, background, cpu samples               // in nanoseconds
+	rate                          samples               // a second
+	latencies                     [armCount][][]float64 // by round
 	logBytes                      float64
 	growth                        footprint // of all the turns
 }
@@ -56,7 +64,7 @@ func (b *bench) runTrial(ctx context.Context, t trial, rounds int) (result, erro
 	if t.store != nil {
 		into = t.store
 	}
-	arms := armCount
+	arms := b.arms
 	if t.noStrace {
 		arms = straced
 	}
@@ -140,15 +148,19 @@ func (c *contestant) retire() error {
 	return c.wait()
 }
 
+func (r *result) add(a arm, t timing) {
+	r.median[a], r.mean[a] = append(r.median[a], t.median), append(r.mean[a], t.mean)
+	r.background[a], r.latencies[a] = append(r.background[a], t.background), append(r.latencies[a], t.latencies)
+	r.rate[a] = append(r.rate[a], float64(t.operations)/t.elapsed.Seconds())
+}
+
 func summarize(contestants []*contestant, growth footprint) result {
 	r := result{growth: growth}
 	var operations [armCount]int
 	for a, c := range contestants {
 		for i, t := range c.timings {
 			cpu := c.cpuMarks[i+1] - c.cpuMarks[i]
-			r.median[a] = append(r.median[a], t.median)
-			r.mean[a] = append(r.mean[a], t.mean)
-			r.background[a] = append(r.background[a], t.background)
+			r.add(arm(a), t)
 			r.cpu[a] = append(r.cpu[a], float64(cpu)/float64(t.operations))
 			operations[a] += t.operations
 		}

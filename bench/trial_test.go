@@ -10,7 +10,7 @@ func TestEveryRoundHasEveryArmInChangingOrder(t *testing.T) {
 	orders := make(map[[armCount]arm]bool)
 	for round := range slices.Chunk(slices.Collect(turns(100, armCount)), int(armCount)) {
 		orders[[armCount]arm(round)] = true
-		if slices.Sort(round); !slices.Equal(round, []arm{native, control, recorded, straced}) {
+		if slices.Sort(round); !slices.Equal(round, []arm{native, control, recorded, straced, underRR}) {
 			t.Fatalf("a round has the arms %v", round)
 		}
 	}

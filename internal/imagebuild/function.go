@@ -25,6 +25,8 @@ type Function struct {
 	Name     string // NAME or NAME:TAG; the folder's unless set
 	Output   string // the archive to write; where Find looks unless set
 	Home     string // the data folder, which keeps the layers that builds share
+	// Adapt may change how the image starts, and add programs and files for that.
+	Adapt func(*Image)
 }
 
 // Built describes an archive.
@@ -79,6 +81,10 @@ func (f Function) Build(ctx context.Context) (Built, error) {
 	}
 	if err := src.template.add(&b, ctx); err != nil {
 		return Built{}, err
+	}
+	if f.Adapt != nil {
+		f.Adapt(&b.image)
+		b.image.addFiles(b.code)
 	}
 	for _, l := range []*layer{b.runtime, b.packages, b.code} {
 		l.addLibraries()

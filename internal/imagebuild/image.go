@@ -50,6 +50,13 @@ func (i Image) Write(path string) error {
 	for _, name := range i.Runtimes {
 		runtimes = append(runtimes, runtimeLayer(context.Background(), name))
 	}
+	i.addFiles(own)
+	own.addLibraries()
+	i.Name = cmp.Or(i.Name, "image")
+	return i.writeArchive(path, runtimes, own, "")
+}
+
+func (i Image) addFiles(own *layer) {
 	for _, program := range i.Programs {
 		own.mirrorProgram(program)
 	}
@@ -59,9 +66,6 @@ func (i Image) Write(path string) error {
 	for name, text := range i.Texts {
 		own.write(name, text)
 	}
-	own.addLibraries()
-	i.Name = cmp.Or(i.Name, "image")
-	return i.writeArchive(path, runtimes, own, "")
 }
 
 func runtimeLayer(ctx context.Context, name string) *layer {
