@@ -2,6 +2,7 @@ package recorder
 
 import (
 	"cmp"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -96,6 +97,7 @@ func (j *job) supervise(remark func(string)) (config supervisor.Config, finish f
 	config.Timeout = faas.Describe(j.Manifest.Command, j.Environ).Timeout
 	if c := j.Container; c != nil {
 		config.Timeout, config.TrustIDs, config.PerCall, config.Stores = c.Timeout, c.TrustIDs, c.PerCall, objects.Only(c.ObjectStores)
+		config.Version = fmt.Sprintf("%q %q %q", j.Store.Namespace, j.Manifest.Name, c.Version)
 	}
 	if j.Helpers {
 		config.AnalystArgs = []string{analystRole}

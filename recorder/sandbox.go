@@ -20,6 +20,7 @@ type SandboxOptions struct {
 	Dir string
 
 	Name    string
+	Version string   // replicas of one function and version share what they learn about its code
 	Command []string // the container's own, for the manifest
 	Environ []string // likewise; it has the credentials with which objects are read again
 	Secrets []string // further values to mask

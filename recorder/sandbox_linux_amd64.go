@@ -40,7 +40,7 @@ func openSandbox(o SandboxOptions) (_ *Sandbox, err error) {
 	j := &job{
 		Environ: o.Environ, Store: o.Store, Helpers: true, KeyframeSpacing: DefaultKeyframeSpacing,
 		CacheDir: filepath.Join(o.Store.Home, "cache"), Rank: o.Rank,
-		Container: &container{Timeout: o.Timeout, TrustIDs: o.TrustIDs, PerCall: o.PerCall, ObjectStores: o.ObjectStores},
+		Container: &container{Version: o.Version, Timeout: o.Timeout, TrustIDs: o.TrustIDs, PerCall: o.PerCall, ObjectStores: o.ObjectStores},
 	}
 	j.Manifest = newManifest(o.Name, o.Command, slices.Concat(mask.Secrets(o.Environ), o.Secrets))
 	j.Manifest.Container = true
@@ -178,6 +178,7 @@ func (j *job) superviseContainer(tree *supervisor.Tree, create func(*supervisor.
 
 // A container is what a job has in place of a command of its own.
 type container struct {
+	Version           string
 	Timeout           time.Duration
 	TrustIDs, PerCall bool
 	ObjectStores      []string

@@ -132,7 +132,7 @@ func (c *container) openSandbox() (err error) {
 	c.sandbox, err = recorder.OpenSandbox(recorder.SandboxOptions{
 		Dir: c.sandboxDir(), Name: scope.Function, Command: c.Process.Args, Environ: c.Process.Env, Secrets: c.secrets(),
 		Store: stored, HelperEnviron: append(environ, c.config.Env...), ObjectStores: c.config.ObjectStores,
-		Rank: c.replica.Rank, Timeout: c.timeout(), TrustIDs: c.config.Replica != nil, PerCall: c.granularity == faas.Function,
+		Version: c.replica.Version, Rank: c.replica.Rank, Timeout: c.timeout(), TrustIDs: c.config.Replica != nil, PerCall: c.granularity == faas.Function,
 		Remark: func(text string) { c.log.Warn("reprise: ", text) },
 	})
 	if err != nil {

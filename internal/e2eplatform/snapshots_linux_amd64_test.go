@@ -139,7 +139,7 @@ func TestCallsAndLaterReplicasStartFromASnapshot(t *testing.T) {
 				p.replays(r)
 			}
 			wantTexts(t, p.logs("lasting"), wasTaken, wasRestored, "called")
-			if gaps := p.try("ls").Stderr; strings.Contains(gaps, "gap") {
+			if gaps := p.reprise("ls", "--gaps", "--json"); gaps != "" {
 				t.Error(gaps)
 			}
 			p.reprise("verify")

@@ -16,6 +16,12 @@ func Events(t testing.TB, dir string, visit func(log uint32, e *recording.Event)
 		t.Fatal(err)
 	}
 	defer r.Close()
+	EventsOf(t, r, visit)
+}
+
+// EventsOf is Events for a recording that is open.
+func EventsOf(t testing.TB, r *recording.Recording, visit func(log uint32, e *recording.Event)) {
+	t.Helper()
 	logs, err := r.Logs()
 	if err != nil {
 		t.Fatal(err)

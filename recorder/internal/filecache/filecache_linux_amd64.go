@@ -4,6 +4,7 @@
 //	versions/KEY    a link to the digest of the file with this device, inode, size and times
 //	plans/DIGEST.N  the size and time of the packed file, then its sites, as found by analysis N
 //	files/DIGEST    the packed file
+//	journals/KEY.N  the sites that one function's servers have patched
 //
 // It is only a cache. Whatever is missing, cut short or overwritten is worked out again, and a cache that cannot
 // be written is done without.
@@ -49,7 +50,7 @@ type Cache struct {
 
 // New returns the cache in dir, which may be empty for none.
 func New(dir string) *Cache {
-	for _, name := range []string{"versions", "plans", "files"} {
+	for _, name := range []string{"versions", "plans", "files", "journals"} {
 		if dir == "" || os.MkdirAll(filepath.Join(dir, name), 0o700) != nil {
 			return &Cache{}
 		}

@@ -24,6 +24,7 @@ type (
 	EffectRecord C.struct_record_effect
 	SocketRecord C.struct_record_socket
 	Site         C.struct_site
+	Lesson       C.struct_lesson
 	Request      C.struct_request
 	Reply        C.struct_reply
 )
@@ -41,8 +42,10 @@ const (
 	MaxStreamFDs    = C.MAX_STREAM_FDS
 	MaxDetourCode   = C.MAX_DETOUR_CODE
 	MaxProbeChoices = C.MAX_PROBE_CHOICES
+	MaxLessons      = C.MAX_LESSONS
 	MaxGrants       = C.MAX_GRANTS
 	XSaveSize       = C.XSAVE_SIZE
+	LessonsOffset   = C.LESSONS_OFFSET
 	PlansOffset     = C.PLANS_OFFSET
 	RingsOffset     = C.RINGS_OFFSET
 	RingHeaderSize  = C.RING_HEADER_SIZE
@@ -129,6 +132,7 @@ const (
 	RecordSaw         = C.RECORD_SAW
 	RecordVariable    = C.RECORD_VARIABLE
 	RecordCommanded   = C.RECORD_COMMANDED
+	RecordLearned     = C.RECORD_LEARNED
 )
 
 const (
@@ -154,6 +158,7 @@ const (
 	GapUnsupported        = C.GAP_UNSUPPORTED
 	GapPaused             = C.GAP_PAUSED
 	GapCrashLoop          = C.GAP_CRASH_LOOP
+	GapFrozen             = C.GAP_FROZEN
 )
 
 const (
@@ -163,4 +168,9 @@ const (
 	RequestJoin   = C.REQUEST_JOIN
 	RequestWatch  = C.REQUEST_WATCH
 	RequestProbe  = C.REQUEST_PROBE
+)
+
+const (
+	SiteProbe   = C.SITE_PROBE
+	SiteSyscall = C.SITE_SYSCALL
 )

@@ -48,7 +48,9 @@ type (
 		Renewals  uint32
 		Processes uint32
 		Reach     uint32
+		Lessons   uint32
 		Nested    uint32
+		Unused    uint32
 		Slot      [1024]Slot
 	}
 	StreamFD struct {
@@ -143,6 +145,10 @@ type (
 		Unused [7]uint8
 		Code   [48]uint8
 	}
+	Lesson struct {
+		Digest [32]uint8
+		Site   Site
+	}
 	Request struct {
 		Secret [16]uint8
 		Kind   uint32
@@ -172,9 +178,11 @@ const (
 	MaxStreamFDs    = 0x40
 	MaxDetourCode   = 0x30
 	MaxProbeChoices = 0x2
+	MaxLessons      = 0x200
 	MaxGrants       = 0x40
 	XSaveSize       = 0xa80
-	PlansOffset     = 0x40000
+	LessonsOffset   = 0x40000
+	PlansOffset     = 0x50000
 	RingsOffset     = 0x1000000
 	RingHeaderSize  = 0x1000
 	RingDataSize    = 0x200000
@@ -260,6 +268,7 @@ const (
 	RecordSaw         = 0x36
 	RecordVariable    = 0x37
 	RecordCommanded   = 0x38
+	RecordLearned     = 0x39
 )
 
 const (
@@ -285,6 +294,7 @@ const (
 	GapUnsupported        = 0x13
 	GapPaused             = 0x14
 	GapCrashLoop          = 0x15
+	GapFrozen             = 0x16
 )
 
 const (
@@ -294,4 +304,9 @@ const (
 	RequestJoin   = 0x3
 	RequestWatch  = 0x4
 	RequestProbe  = 0x5
+)
+
+const (
+	SiteProbe   = 0x0
+	SiteSyscall = 0x1
 )

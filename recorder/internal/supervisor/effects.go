@@ -80,6 +80,12 @@ func (s *scribe) rareEffect(kind uint32, r *stub.EffectRecord, data []byte) erro
 		f.Op, f.Source, f.Value = recording.Map, sharedSource(data), r.Value|recording.PrivateView
 	case stub.RecordRelease:
 		f.Op, f.Source = recording.Release, sharedSource(data)
+	case stub.RecordLearned:
+		if len(data) != sha256.Size {
+			return errDamaged
+		}
+		s.history.files.lessons.learn(place{filecache.Digest(data), uint32(r.Offset)}, r.Value == stub.SiteProbe)
+		return nil
 	case stub.RecordVariable, stub.RecordCommanded:
 		return s.command(kind, r, data)
 	case stub.RecordWillPrint, stub.RecordPrint, stub.RecordPrintData, stub.RecordPrintLost:

@@ -37,6 +37,7 @@ type files struct {
 	*shelf
 	tree    *Tree
 	cache   *filecache.Cache
+	lessons *lessons
 	started time.Time
 
 	analystArgs []string
@@ -57,8 +58,9 @@ type knownFile struct {
 }
 
 func newFiles(tree *Tree, c *Config) *files {
+	cache := filecache.New(c.CacheDir)
 	return &files{
-		shelf: newShelf(tree.ringDoorbell), tree: tree, cache: filecache.New(c.CacheDir),
+		shelf: newShelf(tree.ringDoorbell), tree: tree, cache: cache, lessons: newLessons(tree, cache, c.Version),
 		started: c.Started, analystArgs: c.AnalystArgs,
 		known:   map[filecache.Digest]*knownFile{},
 		digests: map[filecache.Version]filecache.Digest{},
@@ -237,5 +239,6 @@ func (fs *files) close() {
 	for _, k := range fs.known {
 		k.analyst.Rest()
 	}
+	fs.lessons.close()
 	fs.cache.Trim()
 }

@@ -29,6 +29,7 @@ var gapReasons = map[uint32]string{
 	stub.GapForeignProgram:     "a program that is not for x86-64 Linux ran unrecorded",
 	stub.GapUnsupported:        "the kernel or the CPU cannot record; `reprise doctor` says why",
 	stub.GapPaused:             pausedReason,
+	stub.GapFrozen:             "the server has not rejoined the recording after its snapshot was taken",
 	stub.GapCrashLoop:          crashLoopReason,
 }
 

@@ -67,7 +67,3 @@ func (w *oomWatch) hasJustKilled() bool {
 	}
 	return time.Since(w.last) < oomWindow
 }
-
-// Glance keeps an old kill for want of memory from being taken for the cause of a later death. Any
-// goroutine may call it, every few seconds.
-func (s *Supervisor) Glance() { s.oom.hasJustKilled() }

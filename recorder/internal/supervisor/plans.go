@@ -48,6 +48,7 @@ func (fs *files) planProbes(digest filecache.Digest, offset uint64, asker int) (
 		k.asker.Store(int64(asker))
 		plan, _ := k.analyst.Probes(offset) // without probes a thread is still preempted
 		reply.Probes = uint32(copy(bytesOf(&reply.Probe), plan) / siteSize)
+		fs.lessons.offer(digest, reply.Probe[:reply.Probes])
 	}
 	return reply
 }

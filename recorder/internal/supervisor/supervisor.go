@@ -51,6 +51,8 @@ type Config struct {
 	Forward   objects.Forward   // the endpoint, if any, that stands in for such a store
 	CacheDir  string            // may be empty
 	Remark    func(text string) // may be nil
+	// Version, unless it is empty, names the function and its version, whose replicas learn from each other.
+	Version string
 	// TrustIDs and Timeout are as in traffic.Config.
 	TrustIDs bool
 	Timeout  time.Duration
@@ -139,6 +141,13 @@ func (s *Supervisor) RootEnded(status syscall.WaitStatus) {
 func (s *Supervisor) Finish() {
 	s.closing.Store(true)
 	s.tree.ringDoorbell()
+}
+
+// Glance takes up what other replicas have learned, and keeps an old kill for want of memory from being
+// taken for the cause of a later death. Any goroutine may call it, every second or two.
+func (s *Supervisor) Glance() {
+	s.files.lessons.catchUp()
+	s.oom.hasJustKilled()
 }
 
 // Run supervises until the command has ended, or until Finish.
@@ -278,7 +287,8 @@ func (s *Supervisor) endLog(p *process, ending recording.Ending, result int64) {
 		s.copierEnded(p)
 		return
 	}
-	if reason := atomic.LoadUint32(&p.ring.header.Left); reason != stub.GapNone {
+	// Where each call has a copy, the original is not meant to come back.
+	if reason := atomic.LoadUint32(&p.ring.header.Left); reason != stub.GapNone && (reason != stub.GapFrozen || !s.config.PerCall) {
 		p.scribe.gap(describeGap(reason, 0), s.clock.now())
 	}
 	if calls := p.scribe.history.calls; calls != nil && ending == recording.Killed &&

@@ -22,6 +22,7 @@
 #include "identity.h"
 #include "interrupt.h"
 #include "keyframe.h"
+#include "lessons.h"
 #include "memory.h"
 #include "patch.h"
 #include "print.h"
@@ -252,6 +253,7 @@ static FAST_PATH long perform(struct call *c) {
 
     case SYS_accept:
     case SYS_accept4:
+        lessons_begin();
         return freeze_is_due(t) ? RESTART_ALWAYS : call_generic(c);
     case SYS_connect:
         return sockets_connect_call(c);
@@ -278,6 +280,8 @@ static FAST_PATH noreturn void end_event(struct thread *t, u64 now) {
     t->stall_ticks = t->step_limit = 0;
     if (unlikely(probes_waiting))
         probes_plant();
+    if (unlikely(lessons_are_new()))
+        lessons_heed();
     if (unlikely(load(&ring->keyframe)))
         keyframe_attend(t);
     if (unlikely(turn_is_over(now)))

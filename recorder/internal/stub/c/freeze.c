@@ -7,6 +7,7 @@
 #include "copier.h"
 #include "entry.h"
 #include "kept.h"
+#include "lessons.h"
 #include "link.h"
 #include "log.h"
 #include "memory.h"
@@ -72,6 +73,7 @@ static void become_copy(struct thread *t, u32 snapshot) {
     state_log_restored(t, origin_of(snapshot));
     log_thread(t);
     sharing_join_as_child();
+    lessons_begin_again();
 }
 
 static void carry_on(int slot) {
@@ -91,7 +93,7 @@ void freeze(struct thread *t) {
     tree->slot[slot].freezes = false;
     copier_end();
     sharing_release();
-    store(&ring->left, GAP_NO_ANSWER); // in case it cannot come back
+    store(&ring->left, GAP_FROZEN); // in case it cannot come back
     ring_detach();
 
     // CRIU makes system calls in the process, and restores neither their dispatch nor a thread's

@@ -5,6 +5,7 @@
 #include "guest.h"
 #include "instructions.h"
 #include "island.h"
+#include "lessons.h"
 #include "ring.h"
 
 #define JMP_REL32 0xe9
@@ -142,26 +143,28 @@ static bool is_hot(u64 address) {
     return *count == 0;
 }
 
-void patch_call_site(u64 address) {
-    if (confined || !is_hot(address))
-        return;
+bool patch_detour(u64 address) {
     const struct region *r = region_at(address);
     const struct site *s = site_at(address);
     if (!patch_is_allowed(r) || !s || s->kind != SITE_SYSCALL || address - s->back < r->range.start)
-        return;
+        return false;
     // A path that branches past the jump keeps trapping. No detour starts with a jump of its own.
     u64 jump = address - s->back;
     u8 first;
     if (!guest_read(&first, jump, 1) || first == JMP_REL32 ||
         !patch_spares_resting((struct range){jump + 1, jump + s->covers}))
-        return;
+        return false;
 
     struct trampoline t;
     if (!trampoline_begin(&t, jump))
-        return;
+        return false;
     trampoline_relocate(&t, s, jump);
     trampoline_emit_relative(&t, LEA_RCX, address + s->length);
     trampoline_emit_gate(&t, call_gate);
-    if (trampoline_finish(&t))
-        patch_jump(r, jump, s, t.address);
+    return trampoline_finish(&t) && patch_jump(r, jump, s, t.address);
+}
+
+void patch_call_site(u64 address) {
+    if (!confined && is_hot(address) && patch_detour(address))
+        lessons_teach(region_at(address), site_at(address));
 }

@@ -7,7 +7,9 @@
 
 // Disables cpuid, rdtsc and their like, if r is code in which that is still to do.
 void patch_instructions(struct region *r);
-// Gives the syscall instruction at this address its detour, once it has trapped often enough.
+// Gives the syscall instruction at this address its detour, if it can have one and has none.
+bool patch_detour(u64 address);
+// The same, once it has trapped often enough.
 void patch_call_site(u64 address);
 
 // Whether a thread had better not rest at address: it is in a trampoline, or a detour may overwrite

@@ -2,6 +2,7 @@
 
 #include "guest.h"
 #include "island.h"
+#include "lessons.h"
 #include "link.h"
 #include "patch.h"
 
@@ -101,23 +102,31 @@ static void assemble(struct trampoline *t, const struct candidate *c, struct pro
     trampoline_emit_gate(t, probe_gate);
 }
 
-static void plant(const struct candidate *c) {
+static bool plant(const struct candidate *c) {
     const struct region *r = region_at(c->address);
     struct trampoline t;
     if (!patch_is_allowed(r) || !is_safe(r, c) || !trampoline_begin(&t, c->address))
-        return;
+        return false;
     struct probe *p = (struct probe *)trampoline_data(&t);
     if (!p)
-        return;
+        return false;
     *p = (struct probe){.address = c->address, .quota = LEAST_QUOTA};
     assemble(&t, c, p);
-    if (trampoline_finish(&t) && patch_jump(r, c->address, &c->site, t.address))
-        planted[planted_count++] = bytes_of(c);
+    if (!trampoline_finish(&t) || !patch_jump(r, c->address, &c->site, t.address))
+        return false;
+    planted[planted_count++] = bytes_of(c);
+    return true;
+}
+
+void probes_adopt(u64 address, const struct site *s) {
+    if (planted_count + probes_waiting < MAX_PROBES)
+        plant(&(struct candidate){address, *s});
 }
 
 void probes_plant(void) {
     for (u32 i = 0; i < probes_waiting; i++)
-        plant(&waiting[i]);
+        if (plant(&waiting[i]))
+            lessons_teach(region_at(waiting[i].address), &waiting[i].site);
     probes_waiting = 0;
 }
 

@@ -6,11 +6,14 @@
 #pragma once
 
 #include "base.h"
+#include "protocol.h"
 
 extern u32 probes_waiting;
 
 // A thread has stalled at address, and has been seen `sightings` times before in this stall.
 void probes_consider(u64 address, u64 sightings);
 void probes_plant(void);
+// Plants one that another process has needed, if that is safe.
+void probes_adopt(u64 address, const struct site *s);
 // Whether a waiting probe would overwrite the middle of its instructions at address.
 bool probes_cover(u64 address);

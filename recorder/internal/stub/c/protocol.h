@@ -1,9 +1,9 @@
 // What the stub and the supervisor exchange. It is private to one build and free to change; the Go
 // side is generated from this file.
 //
-// All processes of a recording share one memory file: a struct tree, then the plans of executable
-// files, then a ring for each process. No descriptor stays open in a guest. When the stub has to
-// pass one or get one, it connects to the supervisor's socket for that moment.
+// All processes of a recording share one memory file: a struct tree, then lessons, then the plans
+// of executable files, then a ring for each process. No descriptor stays open in a guest. When the
+// stub has to pass one or get one, it connects to the supervisor's socket for that moment.
 #pragma once
 
 #include <stdint.h>
@@ -17,12 +17,14 @@ enum {
     MAX_STREAM_FDS = 64,
     MAX_DETOUR_CODE = 48,
     MAX_PROBE_CHOICES = 2,
+    MAX_LESSONS = 512,
     MAX_GRANTS = 64,
     POSITION_BITS = 40, // of a position in a connection's input; those above name the connection
     DIGEST_SIZE = 32,
     XSAVE_SIZE = 2688,
 
-    PLANS_OFFSET = 256 << 10,
+    LESSONS_OFFSET = 256 << 10,
+    PLANS_OFFSET = 320 << 10,
     RINGS_OFFSET = 16 << 20,
     RING_HEADER_SIZE = 4096,
     RING_DATA_SIZE = 2 << 20,
@@ -85,12 +87,14 @@ struct tree {
     uint32_t leases;   // how often it was taken
     uint32_t renewals; // moves while its holder runs
     uint32_t processes;
-    uint32_t reach;  // no slot from here on has ever been used
-    uint32_t nested; // some process may be in another PID namespace than the supervisor
+    uint32_t reach;   // no slot from here on has ever been used
+    uint32_t lessons; // how many there are; they are only ever added to
+    uint32_t nested;  // some process may be in another PID namespace than the supervisor
+    uint32_t unused;
     struct slot slot[MAX_SLOTS];
 };
 
-_Static_assert(sizeof(struct tree) <= PLANS_OFFSET, "the tree's layout");
+_Static_assert(sizeof(struct tree) <= LESSONS_OFFSET, "the tree's layout");
 
 // Output that a replay makes again. The last two are those of a process that is started for one
 // call.
@@ -119,7 +123,7 @@ enum keyframe_wish {
 
 struct ring {
     uint64_t head;  // bytes ever written
-    uint32_t left;  // a gap_reason, while the process tries an exec that is not recorded
+    uint32_t left;  // a gap_reason, while the process is frozen, or tries an unrecorded exec
     uint32_t error; // the errno for which the first program did not start
     uint32_t streams;
     uint32_t inherits; // a stub has filled in streams and outputs
@@ -201,6 +205,7 @@ enum record_type {
     RECORD_SAW,
     RECORD_VARIABLE,  // data: one of the Http_* variables of the call that begins
     RECORD_COMMANDED, // after those; value: the stream of its reply
+    RECORD_LEARNED, // offset: of a site that was patched; value: its kind; data: its file's digest
 };
 
 // Every record starts at a multiple of 8 bytes.
@@ -282,11 +287,13 @@ enum gap_reason {
     GAP_UNSUPPORTED,
     GAP_PAUSED,
     GAP_CRASH_LOOP,
+    GAP_FROZEN,
 };
 
-// The kinds up to SITE_XGETBV are those of package sites.
+// All kinds but SITE_PROBE are those of package sites.
 enum site_kind {
-    SITE_SYSCALL = 1,
+    SITE_PROBE,
+    SITE_SYSCALL,
     SITE_CPUID,
     SITE_RDTSC,
     SITE_RDTSCP,
@@ -306,6 +313,16 @@ struct site {
     uint8_t unused[7];
     uint8_t code[MAX_DETOUR_CODE];
 };
+
+// A site that a server of the same function has found worth patching. That of a system call has
+// only its kind and offset.
+struct lesson {
+    uint8_t digest[DIGEST_SIZE];
+    struct site site;
+};
+
+_Static_assert(LESSONS_OFFSET + MAX_LESSONS * sizeof(struct lesson) <= PLANS_OFFSET,
+               "the tree's layout");
 
 enum request_kind {
     REQUEST_FILE,   // store the file whose descriptor comes along, and plan it
