@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// The least time between two rounds of chores. The first comes after the shorter.
-	choreInterval     = 10 * time.Second
+	firstChoreDelay = 10 * time.Second
+	// The least time between two rounds of chores. Each starts a process, which costs more than few calls do.
+	choreInterval     = 2 * time.Minute
 	rareChoreInterval = time.Hour
 	// manyCalls take a reader some tens of milliseconds to index, so they do not wait for the interval.
 	manyCalls = 16384
@@ -79,7 +80,7 @@ func (j *janitor) start() (stop func()) {
 }
 
 func (j *janitor) work(ctx context.Context, stopping <-chan struct{}) (rounds int) {
-	for interval := choreInterval; ; rounds++ {
+	for interval := firstChoreDelay; ; rounds++ {
 		select {
 		case <-time.After(interval):
 		case <-j.backlogged:
@@ -91,7 +92,8 @@ func (j *janitor) work(ctx context.Context, stopping <-chan struct{}) (rounds in
 		case <-stopping:
 			return rounds
 		}
-		if j.runRound(ctx); !j.job.indexesAlways() {
+		j.runRound(ctx)
+		if interval = choreInterval; !j.job.indexesAlways() {
 			interval = rareChoreInterval
 		}
 	}

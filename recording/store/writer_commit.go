@@ -28,6 +28,7 @@ type draft struct {
 	waiting map[int][]byte // the sealed bytes of parts that have no object yet, by index
 	size    int            // of those
 	total   int64          // of all its parts
+	buffer  []byte         // in which each is sealed
 }
 
 func (w *Writer) work() {
@@ -63,8 +64,8 @@ func (w *Writer) do(d *draft, j job) error {
 		d.parts, d.total = nil, 0
 		return w.publish(l)
 	}
-	sealed, err := w.store.keys.Seal(j.part.Kind.Label(), j.data)
-	if err != nil {
+	sealed, err := w.store.keys.SealInto(d.buffer, j.part.Kind.Label(), j.data)
+	if d.buffer = sealed; err != nil {
 		return err
 	}
 	if err := w.addSealed(d, j, sealed); err != nil {
@@ -79,7 +80,7 @@ func (w *Writer) addSealed(d *draft, j job, sealed []byte) error {
 		d.parts = append(d.parts, j.part)
 		return err
 	}
-	d.waiting[len(d.parts)] = slices.Clone(sealed) // which has a larger buffer
+	d.waiting[len(d.parts)] = slices.Clone(sealed)
 	d.parts = append(d.parts, j.part)
 	if d.size += len(sealed); d.size >= bundleSize {
 		return w.bundle(d)

@@ -13,6 +13,15 @@ const (
 	queueJobs  = 1024
 )
 
+// Bulk input comes in full packs. With a new buffer for each, collecting them costs more than sealing them.
+const packBufferSize = 1 << 20
+
+var packBuffers = sync.Pool{New: func() any { return new([packBufferSize]byte) }}
+
+func fitsPackBuffer(data []byte) bool {
+	return len(data) > packBufferSize/2 && len(data) <= packBufferSize
+}
+
 // A job is a part with its content, or a commit.
 type job struct {
 	part         chain.Part
@@ -40,11 +49,18 @@ func (q *queue) put(j job) {
 	}
 	q.pending, q.bytes = q.pending+1, q.bytes+len(j.data)
 	q.room.L.Unlock()
-	j.data = slices.Clone(j.data)
+	if fitsPackBuffer(j.data) {
+		j.data = append(packBuffers.Get().(*[packBufferSize]byte)[:0], j.data...)
+	} else {
+		j.data = slices.Clone(j.data)
+	}
 	q.jobs <- j
 }
 
 func (q *queue) finish(j job) {
+	if fitsPackBuffer(j.data) {
+		packBuffers.Put((*[packBufferSize]byte)(j.data[:packBufferSize]))
+	}
 	q.room.L.Lock()
 	defer q.room.L.Unlock()
 	q.pending, q.bytes = q.pending-1, q.bytes-len(j.data)

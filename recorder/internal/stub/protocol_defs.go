@@ -99,6 +99,7 @@ const (
 	RecordRestored    = C.RECORD_RESTORED
 	RecordWrite       = C.RECORD_WRITE
 	RecordPages       = C.RECORD_PAGES
+	RecordImageRead   = C.RECORD_IMAGE_READ
 	RecordRegisters   = C.RECORD_REGISTERS
 	RecordVectors     = C.RECORD_VECTORS
 	RecordMap         = C.RECORD_MAP

@@ -4,6 +4,7 @@ package supervisor
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	"github.com/reprise-faas/reprise/recording"
 )
@@ -31,11 +32,21 @@ var gears = func() (table [256]uint64) {
 
 // firstPiece returns the length of data's first piece. The hash forgets all but the last 64 bytes.
 func firstPiece(data []byte) int {
-	data = data[:min(len(data), maxPiece)]
+	if data = data[:min(len(data), maxPiece)]; len(data) <= minPiece {
+		return len(data)
+	}
 	var hash uint64
-	for i := minPiece - 64; i < len(data); i++ {
-		if hash = hash<<1 + gears[data[i]]; hash>>(64-cutBits) == 0 && i >= minPiece {
-			return i + 1
+	for _, b := range data[minPiece-64 : minPiece] {
+		hash = hash<<1 + gears[b]
+	}
+	// Four bytes at a time take half as long.
+	const limit = 1 << (64 - cutBits)
+	for rest := data[minPiece:]; len(rest) >= 4; rest = rest[4:] {
+		first := hash<<1 + gears[rest[0]]
+		second := first<<1 + gears[rest[1]]
+		third := second<<1 + gears[rest[2]]
+		if hash = third<<1 + gears[rest[3]]; first < limit || second < limit || third < limit || hash < limit {
+			return len(data) - len(rest) + 1 + slices.IndexFunc([]uint64{first, second, third, hash}, func(h uint64) bool { return h < limit })
 		}
 	}
 	return len(data)

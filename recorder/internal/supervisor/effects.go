@@ -37,6 +37,9 @@ func (s *scribe) effect(kind uint32, r *stub.EffectRecord, data []byte) error {
 	case stub.RecordWrite:
 		s.makeRoom()
 		s.addInput(r.Address, data)
+	case stub.RecordImageRead:
+		s.makeRoom()
+		s.addImageRead(r.Address, data, int64(r.Value))
 	case stub.RecordSaw:
 		s.addPlain(recording.Saw, r.Address, data)
 	case stub.RecordSent:

@@ -101,6 +101,7 @@ type Supervisor struct {
 	keyframes map[uint32]*keyframe // that are being written
 	heritages map[uint32]heritage  // of the logs that are about to begin
 	origins   origins
+	staples   staples
 	report    Report
 }
 
@@ -276,6 +277,7 @@ func (s *Supervisor) markIfOverdue(p *process) {
 func (s *Supervisor) retire(p *process) {
 	ending, result := p.ending()
 	s.endLog(p, ending, result)
+	s.storeBundle()
 	p.ring.erase()
 	p.close()
 	s.slots[p.slot] = nil

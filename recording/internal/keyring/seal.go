@@ -40,11 +40,16 @@ var (
 // Seal compresses and encrypts data. Open must be given the same label, which is not stored.
 // Anyone with the encryption key can seal: only a signature says who did.
 func (r *Ring) Seal(label string, data []byte) ([]byte, error) {
+	return r.SealInto(make([]byte, 0, 128+len(data)/4), label, data)
+}
+
+// SealInto is Seal with a buffer to overwrite, which grows as need be.
+func (r *Ring) SealInto(buffer []byte, label string, data []byte) ([]byte, error) {
 	header, aead, err := r.sender(wholeFormat, label)
 	if err != nil {
 		return nil, err
 	}
-	sealed := append(make([]byte, 0, 128+len(data)/4), header...)
+	sealed := append(buffer[:0], header...)
 	sealed = binary.AppendUvarint(sealed, uint64(len(data)))
 	sealed = slices.Grow(compressor().EncodeAll(data, sealed), tagSize)
 	return aead.Seal(sealed[:headerSize], nonce(0, true), sealed[headerSize:], nil), nil

@@ -1,11 +1,13 @@
 #include "input.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "fds.h"
 #include "kept.h"
 #include "log.h"
+#include "ring.h"
 #include "sockets.h"
 #include "unchanged.h"
 
@@ -47,6 +49,22 @@ FAST_PATH void input_begin(struct input *in, const struct call *c) {
     }
 }
 
+static u64 mount_of(int fd, const char *path) {
+    struct statx st;
+    long result = sys(statx, fd, path, AT_EMPTY_PATH, STATX_MNT_ID, &st);
+    return !failed(result) && (st.stx_mask & STATX_MNT_ID) ? st.stx_mnt_id : 0;
+}
+
+// Secrets and volumes are on other mounts.
+static bool is_of_image(int fd, const struct stat *st) {
+    static u64 root;
+    if (tree->address[0] != '/' || !S_ISREG(st->st_mode) || !(st->st_mode & S_IROTH))
+        return false;
+    if (!root)
+        root = mount_of(AT_FDCWD, "/");
+    return root && mount_of(fd, "") == root;
+}
+
 static void find_file(struct input *in, long size) {
     struct stat st;
     if (failed(in->offset) || failed(sys(fstat, in->fd, &st)))
@@ -58,6 +76,9 @@ static void find_file(struct input *in, long size) {
         in->kind = INPUT_KEPT;
     else if (in->offset + size <= st.st_size && (in->digest = unchanged_digest(in->fd, &st, size)))
         in->kind = INPUT_UNCHANGED;
+    else if (is_of_image(in->fd, &st))
+        in->kind = INPUT_IMAGE;
+    in->changed = st.st_ctim.tv_sec * SECOND + st.st_ctim.tv_nsec;
 }
 
 FAST_PATH void input_end(struct input *in, long result) {
@@ -74,6 +95,8 @@ FAST_PATH void input_log(struct input *in, struct range buffer) {
         kept_log_read(in->kept, in->fd, in->offset, buffer);
     else if (in->kind == INPUT_UNCHANGED)
         log_effect_with(RECORD_COPY_FILE, buffer, in->offset, 0, in->digest, DIGEST_SIZE);
+    else if (in->kind == INPUT_IMAGE)
+        log_image_read(buffer, in->changed);
     else
         log_write(buffer.start, size_of(buffer));
     in->offset += size_of(buffer);

@@ -7,12 +7,13 @@
 #define MIN_BULK PAGE
 
 struct input {
-    enum { INPUT_PLAIN, INPUT_SOCKET, INPUT_FILE, INPUT_KEPT, INPUT_UNCHANGED } kind;
+    enum { INPUT_PLAIN, INPUT_SOCKET, INPUT_FILE, INPUT_KEPT, INPUT_UNCHANGED, INPUT_IMAGE } kind;
     u32 fd;
     long offset;     // in the file, of the next buffer
     bool positioned; // the call names its offset, and leaves the descriptor's alone
     struct kept *kept;
     const u8 *digest;
+    u64 changed; // in nanoseconds
 };
 
 // These come before the call, after it, and then for each buffer that it has filled.

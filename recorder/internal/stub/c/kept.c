@@ -16,8 +16,10 @@
 #define IDLE_IF_UNREAD 60
 #define SPOILED UINT16_MAX
 
+typedef unsigned __int128 u128;
+
 struct __attribute__((packed)) block {
-    u64 digest;     // see digest_of_page
+    u128 digest;    // see digest_of_page
     u16 head, tail; // how much at each end has been written; between them a replay has zeros
 };
 
@@ -31,24 +33,26 @@ struct kept {
 
 static struct kept files[MAX_FILES];
 static u64 total; // of their extents
-static _Alignas(PAGE) u32 page[PAGE / sizeof(u32)];
-static u32 weights[COUNT(page)];
+static _Alignas(PAGE) u64 page[PAGE / sizeof(u64)];
+static u64 weights[COUNT(page)];
 
 static void choose_weights(void) {
     for (u64 i = 0, state = ticks(); i < COUNT(weights); i++) {
         state = state * 6364136223846793005 + 1442695040888963407;
-        weights[i] = state >> 32 | 1;
+        weights[i] = (state ^ state >> 32) | 1;
     }
 }
 
 // The digests of a block's pieces add up to its own. So would their CRCs, but records that end in
 // their own CRC all have the same.
-static u64 digest_of_page(void) {
-    u64 sum = 0;
-#pragma GCC unroll 8
-    for (u32 i = 0; i < COUNT(page); i++)
-        sum += (u64)page[i] * weights[i];
-    return sum;
+static u128 digest_of_page(void) {
+    u128 even = 0, odd = 0;
+#pragma GCC unroll 4
+    for (u32 i = 0; i < COUNT(page); i += 2) {
+        even += (u128)page[i] * weights[i];
+        odd += (u128)page[i + 1] * weights[i + 1];
+    }
+    return even + odd;
 }
 
 static bool read_piece(u32 start, u64 address, u64 size) {

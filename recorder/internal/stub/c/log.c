@@ -161,12 +161,13 @@ FAST_PATH void log_socket(enum record_type type, struct record_socket r, u64 dat
         ring_commit();
 }
 
-static void log_memory(enum record_type type, u64 address, u64 size) {
+static void log_memory(enum record_type type, u64 address, u64 size, u64 value) {
     // After a fault it goes on by single pages, to find the first that cannot be read.
     bool by_page = false;
     for (u64 end = address + size; address < end && logging;) {
         u64 stop = min(end, by_page ? align_up(address + 1, PAGE) : address + MAX_RECORD_DATA);
-        if (try_effect(type, (struct range){address, stop}, 0, 0, (void *)address, stop - address))
+        if (try_effect(type, (struct range){address, stop}, 0, value, (void *)address,
+                       stop - address))
             address = stop;
         else if (by_page)
             return;
@@ -175,9 +176,13 @@ static void log_memory(enum record_type type, u64 address, u64 size) {
     }
 }
 
-void log_write(u64 address, u64 size) { log_memory(RECORD_WRITE, address, size); }
+void log_write(u64 address, u64 size) { log_memory(RECORD_WRITE, address, size, 0); }
 
-void log_pages(struct range pages) { log_memory(RECORD_PAGES, pages.start, size_of(pages)); }
+void log_image_read(struct range buffer, u64 changed) {
+    log_memory(RECORD_IMAGE_READ, buffer.start, size_of(buffer), changed);
+}
+
+void log_pages(struct range pages) { log_memory(RECORD_PAGES, pages.start, size_of(pages), 0); }
 
 FAST_PATH void log_saw(u64 label, u64 address, u64 size) {
     if (address && size)

@@ -29,6 +29,7 @@ void log_clock(const struct thread *t, u64 now, const struct timespec *time);
 
 // These copy the guest's memory, as far as it can be read.
 void log_write(u64 address, u64 size);
+void log_image_read(struct range buffer, u64 changed);
 void log_pages(struct range pages);
 void log_saw(u64 label, u64 address, u64 size);
 

@@ -183,6 +183,7 @@ enum record_type {
     // struct record_effect, then data
     RECORD_WRITE,
     RECORD_PAGES,      // a write of whole pages, which have often been seen before
+    RECORD_IMAGE_READ, // a write from a public file of the container's root; value: its ctime
     RECORD_REGISTERS,  // value: a mask
     RECORD_VECTORS,    // data: an xsave area
     RECORD_MAP,        // value: protection
