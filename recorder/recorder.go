@@ -14,7 +14,7 @@ import (
 )
 
 // DefaultKeyframeSpacing keeps the replay of any call within a few seconds.
-const DefaultKeyframeSpacing = 2 * time.Second
+const DefaultKeyframeSpacing = 3 * time.Second
 
 // Options says what to record, and where.
 type Options struct {

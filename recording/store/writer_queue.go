@@ -9,7 +9,7 @@ import (
 
 // These bound what waits to be sealed. A larger job is let in alone.
 const (
-	queueBytes = 3 << 20
+	queueBytes = 8 << 20
 	queueJobs  = 1024
 )
 
