@@ -30,21 +30,23 @@ func TestReplicasLearnFromEachOther(t *testing.T) {
 	const short, long = "?steps=1000", "?steps=100000000"
 	p := up(t)
 	p.reprise("build", mustAbs(t, "testdata/loop"), "--name", "loop")
-	for _, granularity := range []string{"dispatcher", "function"} {
-		p.deploy(granularity, "loop", annotated("granularity", granularity))
-		if p.hasProbe(p.call(granularity + short)) {
-			t.Fatalf("%s: there is a probe before any replica of this function has stalled", granularity)
+	for name, settings := range map[string]object{
+		"lasting": nil,
+		"server":  annotated("granularity", "function"),
+		"command": with(annotated("granularity", "function"), "envProcess", "/home/app/handler"),
+	} {
+		p.deploy(name, "loop", settings)
+		if p.hasProbe(p.call(name + short)) {
+			t.Fatalf("%s: there is a probe before any process of this function has stalled", name)
 		}
-		if !p.hasProbe(p.call(granularity + long)) {
-			t.Fatalf("%s: the long loop has got no probe", granularity)
+		if !p.hasProbe(p.call(name + long)) {
+			t.Fatalf("%s: the long loop has got no probe", name)
 		}
-		if granularity == "dispatcher" {
-			p.restart(granularity)
-		} else {
-			p.call(granularity + short) // whose server was started before
+		if name == "lasting" {
+			p.restart(name)
 		}
-		if !p.hasProbe(p.call(granularity + short)) {
-			t.Errorf("%s: the next server has not got the probe", granularity)
+		if !p.hasProbe(p.call(name + short)) {
+			t.Errorf("%s: the next process has not got the probe", name)
 		}
 	}
 }

@@ -7,6 +7,7 @@
 #include "guest.h"
 #include "kept.h"
 #include "lease.h"
+#include "lessons.h"
 #include "memory.h"
 #include "print.h"
 #include "ring.h"
@@ -169,6 +170,8 @@ long clone_call(struct thread *t, const u64 args[6]) {
         store(&tree->nested, true);
     if (!(args[FLAGS] & CLONE_THREAD))
         fds_share_all(t->process);
+    else if (t->process->outputs.call)
+        lessons_begin();
     long result = !(args[FLAGS] & CLONE_VM)   ? start_process(t, args)
                   : args[FLAGS] & CLONE_VFORK ? start_vfork_child(t, args)
                                               : start_thread(t, args);

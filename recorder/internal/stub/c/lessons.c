@@ -4,9 +4,9 @@
 #include "patch.h"
 #include "probe.h"
 
-#define NOT_SERVING UINT32_MAX
+#define NOT_BEGUN UINT32_MAX
 
-u32 lessons_heeded = NOT_SERVING;
+u32 lessons_heeded = NOT_BEGUN;
 
 static void heed(const struct lesson *l) {
     FOR_EACH_REGION (r) {
@@ -30,7 +30,7 @@ void lessons_heed(void) {
 }
 
 void lessons_begin(void) {
-    if (lessons_heeded == NOT_SERVING)
+    if (lessons_heeded == NOT_BEGUN)
         lessons_begin_again();
 }
 
@@ -40,7 +40,7 @@ void lessons_begin_again(void) {
 }
 
 void lessons_teach(const struct region *r, const struct site *s) {
-    if (lessons_heeded != NOT_SERVING)
+    if (lessons_heeded != NOT_BEGUN)
         log_effect_with(RECORD_LEARNED, (struct range){0}, s->offset, s->kind, r->digest,
                         sizeof r->digest);
 }

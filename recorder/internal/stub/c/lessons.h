@@ -1,7 +1,8 @@
 // Patches that other servers of the same function have needed, made before they are needed here.
 //
-// Only a process that has called accept takes part. Until then it is starting up, and what is hot
-// then would be patched in every replica for nothing.
+// A server takes part from its first accept: what is hot only while it starts up would be patched
+// in every replica for nothing. A process that is started for one call does from its second thread,
+// when it has its libraries and can stall.
 #pragma once
 
 #include "regions.h"
@@ -11,7 +12,7 @@ extern u32 lessons_heeded;
 
 static inline bool lessons_are_new(void) { return load(&tree->lessons) > lessons_heeded; }
 void lessons_heed(void);
-// For each call of accept.
+// Only the first call counts.
 void lessons_begin(void);
 // For a process that has joined another recording, which has them in another order.
 void lessons_begin_again(void);
