@@ -31,7 +31,7 @@ def watch() -> None:
         if type(self).__hash__ is not None:
             (_unpredictable.discard if _is_constant(a) else _unpredictable.add)(self)
 
-    random.Random.seed = noted_seed  # type: ignore[method-assign]
+    setattr(random.Random, "seed", noted_seed)
     random.seed = random.seed.__self__.seed  # type: ignore[attr-defined]
     random.seed()
 
@@ -60,8 +60,8 @@ def prepare() -> Callable[[], None]:
     def reseed() -> None:
         for generator in list(_unpredictable):
             generator.seed()
-        for generator in numpy_generators:
-            generator.state = type(generator)().state
+        for bits in numpy_generators:
+            bits.state = type(bits)().state
         if ssl := sys.modules.get("_ssl"):
             ssl.RAND_add(os.urandom(32), 32.0)
 
