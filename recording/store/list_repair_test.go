@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"os"
@@ -163,6 +164,32 @@ func TestListDuringOutage(t *testing.T) {
 		t.Errorf("got %d calls, want %d", len(got), len(want))
 	}
 	s.wantRemark("only what this machine knew")
+}
+
+// The catalog shares an object with other parts, which is too large to stay in the spool for their sake.
+func TestListOfWhatWasJustUploaded(t *testing.T) {
+	bucket := s3test.New(t, s3test.Options{})
+	s := openListed(t, Config{Location: bucket.Store(t, "listed", false)})
+	server := s.serve("shop", listedEpoch)
+	noise := make([]byte, ownObject*3/4)
+	for number := range uint64(2) {
+		rand.Read(noise)
+		listedCheck(t, server.sink.AddPack(1, 1000+number, noise))
+	}
+	want := server.calls(2)
+	for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+		if _, err := s.far().Link(t.Context(), server.id, 1); err == nil {
+			break
+		} else if time.Since(began) > time.Minute {
+			t.Fatal(err)
+		}
+	}
+	_, _ = s.spool.uploadRound(t.Context())
+
+	bucket.Stop()
+	if got := s.list(Filter{}); !sameIDs(got, want) {
+		t.Errorf("got %d calls, want %d", len(got), len(want))
+	}
 }
 
 // A supervisor keeps the keys that it started with, while others rotate them and share its index.

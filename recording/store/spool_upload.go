@@ -105,8 +105,7 @@ func (p *spool) sendBatch(ctx context.Context, id uuid.UUID, t *tip) (n int, err
 			return n, err
 		}
 		t.advance(l)
-		// Large objects do not linger.
-		if err := p.removeObjects(ctx, l, func(part *chain.Part) bool { return part.Object.Size >= ownObject }); err != nil {
+		if err := p.removeObjects(ctx, l, func(part *chain.Part) bool { return !lingers(l, part.Object) }); err != nil {
 			return n, err
 		}
 		if n++; n == uploadBatch {
@@ -114,6 +113,11 @@ func (p *spool) sendBatch(ctx context.Context, id uuid.UUID, t *tip) (n int, err
 		}
 	}
 	return n, nil
+}
+
+// lingers is true of a small object, and of any that the index needs.
+func lingers(l *chain.Link, o chain.Object) bool {
+	return o.Size < ownObject || slices.ContainsFunc(l.Parts, func(p chain.Part) bool { return p.Kind == chain.Catalog && p.Object.Hash == o.Hash })
 }
 
 func (p *spool) listedLink(ctx context.Context, id uuid.UUID, entry blob.Entry, err error) (*chain.Link, error) {
