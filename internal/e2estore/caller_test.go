@@ -140,7 +140,9 @@ func (l *load) sofar() []call {
 func (l *load) await(calls int) {
 	l.t.Helper()
 	goal := len(l.sofar()) + calls
-	await(l.t, "more answers", func() bool { return len(l.sofar()) >= goal })
+	for had := len(l.sofar()); had < goal; had = len(l.sofar()) { // a busy machine may take any time for them all
+		await(l.t, "more answers", func() bool { return len(l.sofar()) >= min(had+100, goal) })
+	}
 }
 
 // stop returns all the calls, in the order in which they were sent.
