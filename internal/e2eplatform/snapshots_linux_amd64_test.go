@@ -226,16 +226,12 @@ func TestOtherImagesOptIn(t *testing.T) {
 	needContainers(t)
 	e2etest.Need(t, "criu")
 	p := up(t)
-	environ := with(object{"GODEBUG": "multipathtcp=0"}, "mode", "http")
-	for name, value := range watchdogs["http"] {
-		environ[name] = value
-	}
 	p.deploy("plain", bareImage(t), nil)
 	if p.call("plain").want(200); strings.Contains(p.logs("plain"), "snapshot") {
 		t.Errorf("an image that has not opted in has a snapshot:\n%s", p.logs("plain"))
 	}
 	for _, granularity := range []string{"function", "dispatcher"} {
-		p.deploy(granularity, watchdogImage(t), with(with(annotated("granularity", granularity, "snapshot", "true"), "envVars", environ), "readOnlyRootFilesystem", true))
+		p.deploy(granularity, watchdogImage(t), with(with(annotated("granularity", granularity, "snapshot", "true"), "envVars", watchdogs["http"]), "readOnlyRootFilesystem", true))
 		p.call(granularity).want(200)
 		p.restart(granularity)
 		p.logsHave(granularity, wasRestored)
@@ -246,7 +242,7 @@ func TestOtherImagesOptIn(t *testing.T) {
 func TestCopiesOutliveTheirHelpers(t *testing.T) {
 	p := upWithSnapshots(t, "python")
 	p.deploy("f", "warm", annotated("granularity", "function"))
-	p.ended(p.call("f").want(200).invocation())
+	p.replays(p.call("f/loud").want(200)) // which prints more than a pipe holds
 
 	p.reprise("pause", "--all")
 	eventually(t, "the pause is listed", func() bool { return strings.Contains(p.call("f").want(200).body+p.try("ls").Stderr, "paused") })

@@ -6,6 +6,7 @@
 #include <linux/seccomp.h>
 #include <linux/sockios.h>
 #include <net/if.h>
+#include <netinet/in.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
@@ -251,6 +252,10 @@ static FAST_PATH long perform(struct call *c) {
     case SYS_rt_sigreturn:
         return sigframe_pop(t);
 
+    case SYS_socket:
+        // CRIU cannot dump such a socket. Go listens on one unless the kernel lacks them.
+        return (int)c->args[2] == IPPROTO_MPTCP && freeze_is_due(t) ? -EPROTONOSUPPORT
+                                                                    : call_generic(c);
     case SYS_accept:
     case SYS_accept4:
         lessons_begin();

@@ -60,7 +60,7 @@ def restored():
 def handle(event, context):
     global calls
     calls += 1
-    print("called")
+    print("called\n" * (20000 if event.path == "/loud" else 1), end="")
     if event.path == "/link":
         os.rename("/tmp/model", "/tmp/elsewhere")
         os.symlink("/tmp/elsewhere", "/tmp/model")
