@@ -174,8 +174,13 @@ func (c *contest) turn(k *caller) (timing, error) {
 func (c *contest) warmUp() (round time.Duration, err error) {
 	last := make([]timing, len(c.callers))
 	for a, k := range c.callers {
-		// A lasting server's JIT needs the same number of calls in each arm.
-		for began := time.Now(); len(k.ids) < max(2, len(c.callers[native].ids)) || arm(a) == native && time.Since(began) < warmUpTime; {
+		// A lasting server's JIT needs the same number of calls in each arm. At the warm pool's pace they would
+		// take so long that the gateway hung up on the arms that wait.
+		calls := 2
+		if c.mode != warm {
+			calls = max(calls, len(c.callers[native].ids))
+		}
+		for began := time.Now(); len(k.ids) < calls || arm(a) == native && time.Since(began) < warmUpTime; {
 			if last[a], err = c.turn(k); err != nil {
 				return 0, fmt.Errorf("%v: %w", arm(a), err)
 			}
