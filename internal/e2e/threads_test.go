@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/reprise-faas/reprise/internal/e2etest"
@@ -43,4 +44,28 @@ func TestSpinning(t *testing.T) {
 		{name: "generated_spin_until_thread", chance: true, oneOf: jumps},
 		{name: "generated_spin_until_timer", chance: true, oneOf: jumps},
 	}, e2etest.Glibc, e2etest.MuslStatic)
+}
+
+// A probe inside a tight loop slows it for good, so a stall that the probe around it will mend must not plant one.
+func TestATightLoopGetsAProbeOnlyIfItMust(t *testing.T) {
+	t.Parallel()
+	for name, want := range map[string]bool{"longer_runs": false, "one_endless_run": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dir, recorded := glibc("loops.c").command(t, name).Record(t)
+			var start, end uint64
+			_, err := fmt.Sscanf(recorded.Stdout, "~ %v %v", &start, &end)
+			must(t, err)
+			probed := map[bool]int{} // by whether it is inside
+			e2etest.Events(t, dir, func(_ uint32, e *recording.Event) {
+				if e.Kind == recording.Probe {
+					probed[start <= e.Address && e.Address < end]++
+				}
+			})
+			if probed[false] == 0 || probed[true] > 0 != want {
+				t.Errorf("%d probe events around the loop and %d inside it; want some inside: %v", probed[false], probed[true], want)
+			}
+			checkReplay(t, e2etest.Command{}, dir, recorded)
+		})
+	}
 }

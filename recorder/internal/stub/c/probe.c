@@ -13,11 +13,14 @@
 #define TARGET_TICKS (6UL << 20)
 #define LEAST_QUOTA 64
 #define MOST_QUOTA (4UL << 20)
+// A probe is watched for this many samples of a stall before it counts as of no help.
+#define TRIAL_SAMPLES 2
 
 // In an island's data. The guest uses the first two words, and can harm only itself with the rest.
 struct probe {
     u64 saved_rcx, count;
     u64 address, quota, refilled;
+    u64 trial_sample, trial_count; // when its trial began, and its count then
 };
 _Static_assert(sizeof(struct probe) <= TRAMPOLINE_DATA_SIZE, "a probe's state");
 
@@ -27,8 +30,12 @@ static struct candidate {
     u64 address;
     struct site site;
 } waiting[MAX_WAITING];
-static struct range planted[MAX_PROBES];
+static struct {
+    struct range bytes;
+    struct probe *probe;
+} planted[MAX_PROBES];
 static u32 planted_count;
+static u64 samples; // of all stalls so far
 
 static struct range bytes_of(const struct candidate *c) {
     return (struct range){c->address, c->address + c->site.covers};
@@ -52,7 +59,7 @@ static bool is_safe(const struct region *r, const struct candidate *c) {
         patch_overlaps_site(r, bytes))
         return false;
     for (u32 i = 0; i < planted_count; i++)
-        if (!is_empty(intersect(bytes, planted[i])))
+        if (!is_empty(intersect(bytes, planted[i].bytes)))
             return false;
     return patch_spares_resting(interior_of(c));
 }
@@ -64,8 +71,27 @@ static bool is_waiting(const struct candidate *c) {
     return false;
 }
 
+static struct probe *planted_at(u64 address) {
+    for (u32 i = 0; i < planted_count; i++)
+        if (planted[i].bytes.start == address)
+            return planted[i].probe;
+    return NULL;
+}
+
+// A stall alone is nothing against a probe: its quota may be too large, and that mends itself. It
+// is of no help if it is passed too seldom to use up even the least quota.
+static bool may_help(struct probe *p, u64 sightings) {
+    if (p->trial_sample < samples - sightings) {
+        p->trial_sample = samples;
+        p->trial_count = p->count;
+    }
+    u64 watched = samples - p->trial_sample;
+    return watched < TRIAL_SAMPLES || p->trial_count - p->count >= watched * LEAST_QUOTA;
+}
+
 void probes_consider(u64 address, u64 sightings) {
     const struct region *r = region_at(address);
+    samples++;
     if (sightings >= MAX_WAITING || probes_waiting == MAX_WAITING ||
         planted_count + probes_waiting == MAX_PROBES || !patch_is_allowed(r))
         return;
@@ -73,10 +99,11 @@ void probes_consider(u64 address, u64 sightings) {
     struct reply reply;
     memcpy(request.digest, r->digest, sizeof request.digest);
     link_ask(&request, NO_FD, &reply, NULL);
-    // A choice that is planted already has not helped, so the next, dearer one gets its chance.
+    // A dearer choice slows its loop for good, so it comes only once the cheaper one has failed.
     for (u32 i = 0; i < min(reply.probes, MAX_PROBE_CHOICES); i++) {
         struct candidate c = {region_address(r, reply.probe[i].offset), reply.probe[i]};
-        if (is_waiting(&c))
+        struct probe *present = planted_at(c.address);
+        if (is_waiting(&c) || (present && may_help(present, sightings)))
             return;
         if (is_safe(r, &c)) {
             waiting[probes_waiting++] = c;
@@ -114,7 +141,8 @@ static bool plant(const struct candidate *c) {
     assemble(&t, c, p);
     if (!trampoline_finish(&t) || !patch_jump(r, c->address, &c->site, t.address))
         return false;
-    planted[planted_count++] = bytes_of(c);
+    planted[planted_count].bytes = bytes_of(c);
+    planted[planted_count++].probe = p;
     return true;
 }
 
