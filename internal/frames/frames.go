@@ -47,19 +47,11 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// The options are constant and valid, so neither constructor can fail.
-var (
-	compressor = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest),
-			zstd.WithEncoderCRC(false), zstd.WithEncoderConcurrency(2), zstd.WithWindowSize(1<<20))
-		return e
-	})
-	decompressor = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true),
-			zstd.WithDecoderMaxMemory(2*MaxPayload))
-		return d
-	})
-)
+// The options are constant and valid, so the constructor cannot fail.
+var decompressor = sync.OnceValue(func() *zstd.Decoder {
+	d, _ := zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxMemory(2*MaxPayload))
+	return d
+})
 
 // header is a frame's first headerSize bytes.
 type header [headerSize]byte

@@ -8,8 +8,10 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/zstd"
 )
 
 // A Writer appends frames to a stream.
@@ -39,7 +41,7 @@ func (w *Writer) write(payload []byte, flags byte) error {
 	codec := w.codec
 	w.buf = slices.Grow(w.buf[:0], headerSize+s2.MaxEncodedLen(len(payload)))[:headerSize]
 	if codec == Zstd {
-		w.buf = compressor().EncodeAll(payload, w.buf)
+		w.buf = appendZstd(w.buf, payload)
 	} else {
 		w.buf = w.buf[:headerSize+len(s2.Encode(w.buf[headerSize:cap(w.buf)], payload))]
 	}
@@ -103,4 +105,23 @@ func Resume(f *os.File, visit func(payload []byte)) (*Writer, error) {
 		return nil, err
 	}
 	return w, nil
+}
+
+// A supervisor packs files as it starts, and seldom later. So the encoders, of megabytes each, are
+// left to the collector between uses, and only two work at once.
+var (
+	encoders = sync.Pool{New: func() any {
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false),
+			zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20), zstd.WithLowerEncoderMem(true))
+		return e
+	}}
+	encoding = make(chan struct{}, 2)
+)
+
+func appendZstd(dst, payload []byte) []byte {
+	encoding <- struct{}{}
+	defer func() { <-encoding }()
+	e := encoders.Get().(*zstd.Encoder)
+	defer encoders.Put(e)
+	return e.EncodeAll(payload, dst)
 }

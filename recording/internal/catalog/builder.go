@@ -154,6 +154,7 @@ func (b *Builder) Summary() Summary {
 
 // Append appends the catalog to dst.
 func (b *Builder) Append(dst []byte) []byte {
+	dst = slices.Grow(dst, b.Size()+(3+int(Columns))*binary.MaxVarintLen64)
 	dst = appendNumbers(append(dst, version), int64(b.rows), int64(Columns))
 	for c := range Columns {
 		dst = b.AppendColumn(appendNumbers(dst, int64(len(b.columns[c].numbers)+len(b.columns[c].data))), c)
