@@ -48,6 +48,14 @@ func TestCpuidIsPortable(t *testing.T) {
 	}
 }
 
+func TestSavedRegistersAreAlwaysInUse(t *testing.T) {
+	t.Parallel()
+	recorded := scenario{name: "unused_registers"}.check(t, glibc("chance.c"), e2etest.Command{})
+	if recorded.Stdout != "~in use 6\n" {
+		t.Errorf("xsave tells what the processor thinks: %s", recorded.Stdout)
+	}
+}
+
 func TestAddressesStayRandom(t *testing.T) {
 	t.Parallel()
 	// Some addresses have only 13 random bits, so two runs would agree too often.

@@ -31,6 +31,18 @@ SCENARIO(clocks) {
            usage.ru_minflt, sched_getcpu());
 }
 
+// Saves registers as the loader does, once they are as unused as they can be.
+SCENARIO(unused_registers) {
+    static _Alignas(64) const uint32_t initial[1024] = {[6] = 0x1f80};
+    static _Alignas(64) uint8_t stack[4096];
+    __asm__ volatile("xrstor %0; xchg %1, %%rsp; xsave 64(%%rsp); call 1f; 1: mov %1, %%rsp"
+                     :
+                     : "m"(initial), "b"(stack + 64), "a"(6), "d"(0)
+                     : "cc", "memory");
+    printf("~in use %d\n", stack[128 + 512]);
+    exit(0); // rbx is lost
+}
+
 SCENARIO(randomness) {
     char bytes[70000];
     int fd = open("/dev/urandom", O_RDONLY);

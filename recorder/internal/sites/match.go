@@ -54,6 +54,8 @@ func opcodeKind(code []byte) Kind {
 		return RDRAND
 	case opcode == 0xc7 && modRM&^7 == 0xf8:
 		return RDSEED
+	case opcode == 0xae && modRM == 0x64: // with a SIB byte and a short displacement
+		return XSAVE
 	default:
 		return 0
 	}

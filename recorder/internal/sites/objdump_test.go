@@ -17,7 +17,7 @@ type listing struct {
 
 func list(t *testing.T, f *fixture) listing {
 	kinds := map[string]Kind{}
-	for kind := Syscall; kind <= XGETBV; kind++ {
+	for kind := Syscall; kind <= XSAVE; kind++ {
 		kinds[kind.String()] = kind
 	}
 	l := listing{map[uint64]Kind{}, map[uint64]bool{}}
@@ -44,7 +44,7 @@ func (l listing) checkNoFalseSites(t *testing.T, sites map[uint64]Site) {
 			t.Errorf("objdump sees no %v at offset %#x", site.Kind, offset)
 		}
 		for i := uint8(1); i < site.Detour.Covers; i++ {
-			if l.targets[offset-uint64(site.Detour.Back-i)] {
+			if l.targets[offset-uint64(site.Detour.Back)+uint64(i)] {
 				t.Errorf("a branch leads into the jump of the site at offset %#x", offset)
 			}
 		}

@@ -36,7 +36,7 @@ import "errors"
 
 // Version identifies the analysis, and is part of the key under which its
 // results are cached. It changes whenever Find may give another result.
-const Version = 3
+const Version = 4
 
 // MaxCode is the greatest length of [Detour.Code] and [Probe.Code].
 const MaxCode = 48
@@ -59,14 +59,17 @@ const (
 	RDSEED
 	RDPID
 	XGETBV
+	// XSAVE is only the form with which glibc's loader binds a symbol. It tells which registers the
+	// processor takes for unused, and that may change with any context switch.
+	XSAVE
 )
 
 // String returns the instruction's mnemonic.
 func (k Kind) String() string {
-	if k < Syscall || k > XGETBV {
+	if k < Syscall || k > XSAVE {
 		return "unknown"
 	}
-	return [...]string{"syscall", "cpuid", "rdtsc", "rdtscp", "rdrand", "rdseed", "rdpid", "xgetbv"}[k-Syscall]
+	return [...]string{"syscall", "cpuid", "rdtsc", "rdtscp", "rdrand", "rdseed", "rdpid", "xgetbv", "xsave"}[k-Syscall]
 }
 
 // Site is an instruction to rewrite.
@@ -74,7 +77,7 @@ type Site struct {
 	Offset uint64 // file offset of the instruction's first byte, prefixes included
 	Kind   Kind
 	Length uint8
-	Detour Detour // for Syscall only
+	Detour Detour // for Syscall; and for XSAVE, where the jump replaces the site
 }
 
 // Detour says how to reach the recorder instead of a syscall instruction,
@@ -112,6 +115,8 @@ func Find(image []byte) ([]Site, error) {
 		site, ok := t.siteAt(match)
 		if ok && site.Kind == Syscall {
 			site.Detour, ok = t.detour(site)
+		} else if ok && site.Kind == XSAVE {
+			site.Detour, ok = t.xsaveDetour(site)
 		}
 		if ok {
 			sites = append(sites, site)

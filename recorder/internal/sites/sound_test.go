@@ -2,6 +2,7 @@ package sites
 
 import (
 	"bytes"
+	"slices"
 	"testing"
 
 	"github.com/reprise-faas/reprise/internal/x86"
@@ -21,6 +22,10 @@ func checkSound(t testing.TB, image []byte, sites []Site) {
 		}
 		if site.Kind == Syscall {
 			checkEquivalent(t, image, site)
+		} else if site.Kind == XSAVE {
+			if !slices.Equal(site.Detour.Code, image[site.Offset:rewritten]) {
+				t.Fatalf("the detour of %+v is not its instruction", site)
+			}
 		} else if site.Detour.Code != nil {
 			t.Fatalf("%+v has a detour", site)
 		}

@@ -107,9 +107,14 @@ static u64 emulate_random(u64 *regs, const struct instruction *i) {
     return set_destination(regs, i, value) | REGISTER(RFLAGS);
 }
 
+u32 instruction_enabled_state(void) {
+    u32 enabled;
+    __asm__("xgetbv" : "=a"(enabled) : "c"(0) : "rdx");
+    return enabled & PORTABLE_STATE;
+}
+
 // Returns the registers that changed.
 static u64 emulate(u64 *regs, const struct instruction *i) {
-    u32 enabled;
     switch (i->kind) {
     case SITE_CPUID:
         return emulate_cpuid(regs);
@@ -121,8 +126,7 @@ static u64 emulate(u64 *regs, const struct instruction *i) {
     case SITE_RDPID:
         return set_destination(regs, i, tree->cpu);
     case SITE_XGETBV:
-        __asm__("xgetbv" : "=a"(enabled) : "c"(0) : "rdx");
-        return set_pair(regs, enabled & PORTABLE_STATE);
+        return set_pair(regs, instruction_enabled_state());
     default:
         return emulate_random(regs, i);
     }

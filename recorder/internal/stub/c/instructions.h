@@ -9,3 +9,5 @@
 void instruction_disable(u64 address, u32 length);
 // If the thread has stopped at a disabled instruction, runs and logs that.
 bool instruction_emulate(struct thread *t);
+// The xsave components that a guest is told of.
+u32 instruction_enabled_state(void);

@@ -10,6 +10,7 @@
 
 #define JMP_REL32 0xe9
 #define INT3 0xcc
+#define OR_BYTE_ON_STACK "\x80\x8c\x24" // then a 32-bit displacement from rsp, and the byte
 // A patch costs about as much as five traps, and many sites are passed only once.
 #define TRAPS_BEFORE_PATCH 4
 
@@ -99,6 +100,23 @@ static void close_code(const struct region *r, struct range pages) {
     log_effect(RECORD_PROTECT, pages, 0, r->protection);
 }
 
+// xsave stores whether the processor takes the vector registers for unused, which a context switch
+// may change. It stores their values either way, so they can always be marked as used.
+static void patch_xsave(const struct region *r, u64 address, const struct site *s) {
+    enum { HEADER = 512, SSE_AND_AVX = 0x6 };
+    struct trampoline t;
+    if (!patch_is_allowed(r) || !trampoline_begin(&t, address))
+        return;
+    i32 header = (int8_t)s->code[JUMP_SIZE - 1] + HEADER;
+    trampoline_relocate(&t, s, address);
+    trampoline_emit(&t, OR_BYTE_ON_STACK, strlen(OR_BYTE_ON_STACK));
+    trampoline_emit(&t, &header, sizeof header);
+    trampoline_emit(&t, &(u8){instruction_enabled_state() & SSE_AND_AVX}, 1);
+    trampoline_emit_relative(&t, JUMP, address + s->length);
+    if (trampoline_finish(&t))
+        patch_jump(r, address, s, t.address);
+}
+
 void patch_instructions(struct region *r) {
     if (!(r->protection & PROT_EXEC) || !r->sites || (r->flags & REGION_REWRITTEN))
         return;
@@ -109,7 +127,7 @@ void patch_instructions(struct region *r) {
         u64 address = region_address(r, s->offset);
         if (address + s->length > r->range.end)
             break;
-        if (s->kind == SITE_SYSCALL)
+        if (s->kind == SITE_SYSCALL || s->kind == SITE_XSAVE)
             continue;
         if (!opened && !(opened = open_code(r, r->range)))
             return log_gap(GAP_CANNOT_PATCH, 0);
@@ -117,6 +135,9 @@ void patch_instructions(struct region *r) {
     }
     if (opened)
         close_code(r, r->range);
+    for (const struct site *s = p.first; s < p.end; s++)
+        if (s->kind == SITE_XSAVE && region_address(r, s->offset) + s->length <= r->range.end)
+            patch_xsave(r, region_address(r, s->offset), s);
 }
 
 bool patch_is_allowed(const struct region *r) {

@@ -302,6 +302,7 @@ enum site_kind {
     SITE_RDSEED,
     SITE_RDPID,
     SITE_XGETBV,
+    SITE_XSAVE,
 };
 
 // An instruction to rewrite. A file's plan is an array of these, sorted by offset. Plans are
