@@ -1,6 +1,6 @@
 //go:build linux && amd64
 
-package replay
+package player
 
 import (
 	"errors"
@@ -11,7 +11,7 @@ import (
 	"github.com/reprise-faas/reprise/recording"
 )
 
-const golden = "../recording/testdata/format1"
+const golden = "../../../recording/testdata/format1"
 
 func TestGolden(t *testing.T) {
 	got := replayFolder(t, golden, Options{})

@@ -1,6 +1,6 @@
 //go:build linux && amd64
 
-package replay
+package player
 
 import (
 	"slices"

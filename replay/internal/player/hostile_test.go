@@ -1,6 +1,6 @@
 //go:build linux && amd64
 
-package replay
+package player
 
 import (
 	"bytes"
@@ -161,7 +161,7 @@ func TestReservedAddressSpaceIsFree(t *testing.T) {
 }
 
 func TestGuestThatKillsTheExecutor(t *testing.T) {
-	program, err := os.ReadFile("internal/executor/executor.elf")
+	program, err := os.ReadFile("../executor/executor.elf")
 	must(t, err)
 	// The executor's file is mapped as it is, so this is where its system calls are made.
 	site := layout.Reserved + uint64(strings.Index(string(program), "\x0f\x05\xc3"))
