@@ -46,8 +46,8 @@ func Decode(code []byte) (Inst, error) {
 // decode fills in i. Each step advances Len over the bytes that it has read,
 // also when it fails.
 func (i *Inst) decode(w *window) bool {
-	hasREX := i.readPrefixes(w)
-	if !i.readMap(w, hasREX) {
+	i.readPrefixes(w)
+	if !i.readMap(w) {
 		return false
 	}
 	i.OpcodeOffset = i.Len
@@ -88,11 +88,11 @@ func (i *Inst) readSigned(w *window, size uint8) int64 {
 	return value
 }
 
-func (i *Inst) readPrefixes(w *window) (hasREX bool) {
+func (i *Inst) readPrefixes(w *window) {
 	for ; i.Len < MaxLen; i.Len++ {
 		b := w[i.Len]
 		if b&0xf0 == 0x40 {
-			i.REX, hasREX = b&0x0f, true
+			i.REX, i.HasREX = b&0x0f, true
 			continue
 		}
 		prefix := legacyPrefixes[b]
@@ -102,15 +102,17 @@ func (i *Inst) readPrefixes(w *window) (hasREX bool) {
 		if prefix&(Rep|RepNE) != 0 {
 			i.Prefixes &^= Rep | RepNE
 		}
+		if prefix&(FS|GS) != 0 {
+			i.Prefixes &^= FS | GS
+		}
 		i.Prefixes |= prefix
 		// REX counts only directly before the opcode.
-		i.REX, hasREX = 0, false
+		i.REX, i.HasREX = 0, false
 	}
-	return hasREX
 }
 
 // readMap consumes the escape bytes or the vector prefix before the opcode.
-func (i *Inst) readMap(w *window, hasREX bool) bool {
+func (i *Inst) readMap(w *window) bool {
 	first, second := w[i.Len], w[i.Len+1]
 	switch {
 	case first == 0x0f && second == 0x38:
@@ -121,25 +123,27 @@ func (i *Inst) readMap(w *window, hasREX bool) bool {
 		i.Map, i.Len = Map0F, i.Len+1
 	case first == 0xc4, first == 0xc5, first == 0x62,
 		first == 0x8f && Map(second&0x1f) >= MapXOP8: // otherwise pop
-		conflict := hasREX || i.Prefixes&(OperandSize|Lock|Rep|RepNE) != 0
+		conflict := i.HasREX || i.Prefixes&(OperandSize|Lock|Rep|RepNE) != 0
 		return i.readVectorPrefix(w) && !conflict
 	}
 	return true
 }
 
-// readVectorPrefix consumes a VEX, EVEX or XOP prefix. All of them store R, X
-// and B inverted.
+// readVectorPrefix consumes a VEX, EVEX or XOP prefix. All of them store R, X,
+// B and the numbers of registers inverted.
 func (i *Inst) readVectorPrefix(w *window) bool {
 	escape, first := i.next(w), i.next(w)
 	if escape == 0xc5 {
 		i.Encoding, i.Map = VEX, Map0F
 		i.REX = ^first >> 5 & REXR
 		i.Prefixes |= impliedPrefixes[first&3]
+		i.Vector.Register, i.Vector.Length = ^first>>3&15, first>>2&1
 		return true
 	}
 	second := i.next(w)
 	i.REX = ^first>>5 | second>>4&REXW
 	i.Prefixes |= impliedPrefixes[second&3]
+	i.Vector.Register, i.Vector.Length = ^second>>3&15, second>>2&1
 	switch escape {
 	case 0xc4:
 		i.Encoding, i.Map = VEX, Map(first&0x1f)
@@ -149,7 +153,15 @@ func (i *Inst) readVectorPrefix(w *window) bool {
 		return i.Map <= MapXOPA
 	default:
 		i.Encoding, i.Map = EVEX, Map(first&0x0f)
-		i.Len++ // masking and vector length
+		third := i.next(w)
+		i.Vector = VectorFields{
+			Register:  i.Vector.Register | ^third&0x08<<1,
+			Length:    third >> 5 & 3,
+			Mask:      third & 7,
+			Zeroing:   third&0x80 != 0,
+			Broadcast: third&0x10 != 0,
+			HighReg:   first&0x10 == 0,
+		}
 		const alwaysSet = 1 << 2
 		known := i.Map >= Map0F && i.Map <= Map0F3A || i.Map == MapEVEX5 || i.Map == MapEVEX6
 		return known && second&alwaysSet != 0

@@ -19,17 +19,23 @@ var examples = []struct {
 	{"cmpb $1,-2(%rip)", "803d feffffff 01", x86.Inst{
 		Len: 7, Opcode: 0x80, HasModRM: true, ModRM: 0x3d, Disp: -2, DispLen: 4, Imm: 1, ImmLen: 1}},
 	{"movabs", "49b8 0100000000000080", x86.Inst{
-		Len: 10, Opcode: 0xb8, OpcodeOffset: 1, REX: x86.REXW | x86.REXB, Imm: 1 - 1<<63, ImmLen: 8}},
+		Len: 10, Opcode: 0xb8, OpcodeOffset: 1, REX: x86.REXW | x86.REXB, HasREX: true, Imm: 1 - 1<<63, ImmLen: 8}},
 	{"a prefix cancels REX", "4866b8 0100", x86.Inst{
 		Len: 5, Opcode: 0xb8, OpcodeOffset: 2, Prefixes: x86.OperandSize, Imm: 1, ImmLen: 2}},
 	{"the last repeat prefix counts", "f2f3a4", x86.Inst{Len: 3, Opcode: 0xa4, OpcodeOffset: 2, Prefixes: x86.Rep}},
+	{"the last of fs and gs counts", "6564a4", x86.Inst{Len: 3, Opcode: 0xa4, OpcodeOffset: 2, Prefixes: x86.FS}},
 	{"vzeroupper", "c5f877", x86.Inst{Len: 3, Encoding: x86.VEX, Map: x86.Map0F, Opcode: 0x77, OpcodeOffset: 2}},
 	{"vpermq $1,%ymm9,%ymm8", "c443fd00c101", x86.Inst{
 		Len: 6, Encoding: x86.VEX, Map: x86.Map0F3A, OpcodeOffset: 3, Prefixes: x86.OperandSize,
-		REX: x86.REXW | x86.REXR | x86.REXB, HasModRM: true, ModRM: 0xc1, Imm: 1, ImmLen: 1}},
+		REX: x86.REXW | x86.REXR | x86.REXB, HasModRM: true, ModRM: 0xc1, Imm: 1, ImmLen: 1,
+		Vector: x86.VectorFields{Length: 1}}},
 	{"vmovdqu64 64(%rsp),%zmm0", "62f1fe486f442401", x86.Inst{
 		Len: 8, Encoding: x86.EVEX, Map: x86.Map0F, Opcode: 0x6f, OpcodeOffset: 4, Prefixes: x86.Rep,
-		REX: x86.REXW, HasModRM: true, ModRM: 0x44, SIB: 0x24, Disp: 1, DispLen: 1}},
+		REX: x86.REXW, HasModRM: true, ModRM: 0x44, SIB: 0x24, Disp: 1, DispLen: 1,
+		Vector: x86.VectorFields{Length: 2}}},
+	{"vaddps (%rax){1to8},%ymm18,%ymm17{%k3}{z}", "62e16cb35808", x86.Inst{
+		Len: 6, Encoding: x86.EVEX, Map: x86.Map0F, Opcode: 0x58, OpcodeOffset: 4, HasModRM: true, ModRM: 0x08,
+		Vector: x86.VectorFields{Register: 18, Length: 1, Mask: 3, Zeroing: true, Broadcast: true, HighReg: true}}},
 	{"vprotd $7,%xmm1,%xmm0", "8fe878c2c107", x86.Inst{
 		Len: 6, Encoding: x86.XOP, Map: x86.MapXOP8, Opcode: 0xc2, OpcodeOffset: 3,
 		HasModRM: true, ModRM: 0xc1, Imm: 7, ImmLen: 1}},
@@ -102,6 +108,9 @@ func FuzzDecode(f *testing.F) {
 	for _, e := range examples {
 		f.Add(unhex(f, e.code))
 	}
+	for _, e := range usages {
+		f.Add(unhex(f, e.code))
+	}
 	f.Add(unhex(f, strings.Repeat("2e", 15)+"8fea78108424"+strings.Repeat("ff", 30)))
 	f.Fuzz(func(t *testing.T, code []byte) {
 		inst, err := x86.Decode(code)
@@ -119,6 +128,9 @@ func FuzzDecode(f *testing.F) {
 		}
 		if alone, err := x86.Decode(code[:inst.Len]); err != nil || alone != inst {
 			t.Errorf("later bytes change %+v, %v to %+v", alone, err, inst)
+		}
+		if usage, known := inst.Usage(); known {
+			checkConsistent(t, &usage)
 		}
 		for n := range inst.Len {
 			if _, err := x86.Decode(code[:n]); !errors.Is(err, x86.ErrTruncated) {

@@ -1,18 +1,3 @@
-// Package x86 decodes the structure of x86-64 instructions: where each ends,
-// where its fields lie, and where execution goes after it. That is what it
-// takes to find instructions and to move them; mnemonics and register use are
-// left out.
-//
-// An instruction is a run of prefixes, an opcode in one of several maps, and
-// operands: a ModRM byte with its SIB byte and displacement, then an
-// immediate. Escape bytes select the map in the legacy encoding, and a field
-// of the prefix does in VEX, EVEX and XOP. Only the two oldest maps need a
-// table; in the others, every opcode has the same operand layout. So [Decode]
-// accepts opcodes of those maps that no processor implements yet, and a
-// successful decode does not prove that bytes are code.
-//
-// Decoding never allocates. It assumes 64-bit mode, and follows Intel in
-// ignoring an operand-size prefix on a near branch. APX is not decoded.
 package x86
 
 // MaxLen is the length of the longest instruction that a processor accepts.
@@ -48,7 +33,8 @@ const (
 // Prefixes is a set of legacy prefixes.
 type Prefixes uint8
 
-// The prefixes. Of Rep and RepNE only the last one counts, as in hardware.
+// The prefixes. Of Rep and RepNE only the last one counts, as in hardware, and
+// likewise of FS and GS.
 const (
 	OperandSize Prefixes = 1 << iota // 66
 	AddressSize                      // 67
@@ -113,6 +99,10 @@ type Inst struct {
 	Prefixes Prefixes
 	// REX holds REXW, REXR, REXX and REXB, whichever prefix carried them.
 	REX byte
+	// HasREX is set by a REX prefix proper, even an empty one, which turns ah,
+	// ch, dh and bh into spl, bpl, sil and dil.
+	HasREX bool
+	Vector VectorFields
 
 	HasModRM bool
 	ModRM    byte
@@ -121,6 +111,23 @@ type Inst struct {
 	OpcodeOffset uint8
 	DispLen      uint8
 	ImmLen       uint8
+}
+
+// VectorFields holds what only a VEX, EVEX or XOP prefix can say. Fields that
+// are stored inverted have been put right.
+type VectorFields struct {
+	// Register is the operand in vvvv, from 0 to 31. In a gather or scatter with
+	// EVEX, its top bit extends the index instead.
+	Register uint8
+	// Length is 0, 1 or 2 for 128, 256 or 512 bits, unless it is a rounding mode.
+	Length uint8
+	// Mask is the number of the mask register, where 0 means none.
+	Mask    uint8
+	Zeroing bool
+	// Broadcast asks for explicit rounding if no operand is in memory.
+	Broadcast bool
+	// HighReg adds 16 to a vector register in the ModRM reg field.
+	HighReg bool
 }
 
 // ImmOffset returns the offset of the immediate or relative target.

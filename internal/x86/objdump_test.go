@@ -2,6 +2,7 @@ package x86_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -16,19 +17,19 @@ import (
 
 func TestFilesAgainstObjdump(t *testing.T) {
 	for _, name := range []string{"libc.so.6", "libcrypto.so.3"} {
-		t.Run(name, func(t *testing.T) { compare(t, objdumptest.Library(t, name)) })
+		t.Run(name, func(t *testing.T) { compare(t, objdumptest.Library(t, name), 0) })
 	}
 	t.Run("Go", func(t *testing.T) {
 		self, err := os.Executable()
 		if err != nil {
 			t.Fatal(err)
 		}
-		compare(t, self)
+		compare(t, self, 0)
 	})
 	for _, name := range []string{"python3", "node"} {
 		t.Run(name, func(t *testing.T) {
 			objdumptest.Long(t)
-			compare(t, objdumptest.Executable(t, name))
+			compare(t, objdumptest.Executable(t, name), 0)
 		})
 	}
 }
@@ -65,25 +66,34 @@ func TestOpcodeMapsAgainstObjdump(t *testing.T) {
 	if err := os.WriteFile(path, image, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	compare(t, path, "--disassemble-all", "--target=binary", "--architecture=i386:x86-64")
+	// objdump overlooks many a wrong prefix, W or length, and knows some extensions
+	// that are newer than the table.
+	const mayBeUnknown = 300
+	compare(t, path, mayBeUnknown, "--disassemble-all", "--target=binary", "--architecture=i386:x86-64")
 }
 
-func compare(t *testing.T, path string, flags ...string) {
+func compare(t *testing.T, path string, mayBeUnknown int, flags ...string) {
 	t.Parallel()
-	var compared, failures int
-	for line := range objdumptest.Disassemble(t, path, append(flags, "--disassembler-options=intel64")...) {
+	var compared, unknown, failures int
+	for line := range objdumptest.Disassemble(t, path, append(flags, "--disassembler-options=intel,intel64")...) {
 		if line.Mnemonic == "" || objdumpIsLax(line) {
 			continue
 		}
 		compared++
-		if err := check(line); err != nil {
+		err := check(line)
+		if errors.Is(err, errUnknown) {
+			if unknown++; unknown <= mayBeUnknown {
+				continue
+			}
+		}
+		if err != nil {
 			t.Errorf("%#x: % x (%s %s): %v", line.Address, line.Bytes, line.Mnemonic, line.Operands, err)
 			if failures++; failures == 20 {
 				return
 			}
 		}
 	}
-	t.Logf("compared %d instructions", compared)
+	t.Logf("compared %d instructions, %d of them unknown", compared, unknown)
 	if compared < 100_000 {
 		t.Errorf("objdump gave only %d instructions", compared)
 	}
@@ -115,25 +125,25 @@ func check(line objdumptest.Line) error {
 		return fmt.Errorf("length is %d", inst.Len)
 	case inst.Flow != flowOf(line):
 		return fmt.Errorf("flow is %d, want %d", inst.Flow, flowOf(line))
-	case inst.RIPRelative() != strings.Contains(line.Operands, "ip)"):
+	case inst.RIPRelative() != (strings.Contains(line.Operands, "[rip+") || strings.Contains(line.Operands, "[eip+")):
 		return fmt.Errorf("RIPRelative is %t", inst.RIPRelative())
 	}
-	if target := inst.Target(line.Address); inst.Flow.HasTarget() && inst.ImmLen != 2 && target != leadingAddress(line.Operands) {
-		return fmt.Errorf("target is %#x", target)
+	if want, _ := leadingAddress(line.Operands); inst.Flow.HasTarget() && inst.ImmLen != 2 && inst.Target(line.Address) != want {
+		return fmt.Errorf("target is %#x", inst.Target(line.Address))
 	}
 	if inst.RIPRelative() && inst.Prefixes&x86.AddressSize == 0 {
 		_, comment, _ := strings.Cut(line.Operands, "# ")
-		if target := inst.RIPTarget(line.Address); target != leadingAddress(comment) {
-			return fmt.Errorf("operand is at %#x", target)
+		if want, _ := leadingAddress(comment); inst.RIPTarget(line.Address) != want {
+			return fmt.Errorf("operand is at %#x", inst.RIPTarget(line.Address))
 		}
 	}
-	return nil
+	return checkUsage(&inst, line)
 }
 
-func leadingAddress(text string) uint64 {
+func leadingAddress(text string) (address uint64, ok bool) {
 	word, _, _ := strings.Cut(text, " ")
-	address, _ := strconv.ParseUint(strings.TrimPrefix(word, "0x"), 16, 64)
-	return address
+	address, err := strconv.ParseUint(strings.TrimPrefix(word, "0x"), 16, 64)
+	return address, err == nil
 }
 
 func flowOf(line objdumptest.Line) x86.Flow {
@@ -145,11 +155,11 @@ func flowOf(line objdumptest.Line) x86.Flow {
 		}
 		return false
 	}
-	indirect := strings.HasPrefix(line.Operands, "*")
+	_, direct := leadingAddress(line.Operands)
 	switch {
-	case is("jmp", "ljmp") && indirect:
+	case is("jmp") && !direct:
 		return x86.IndirectJump
-	case is("call", "lcall") && indirect:
+	case is("call") && !direct:
 		return x86.IndirectCall
 	case is("jmp"):
 		return x86.Jump
@@ -161,7 +171,7 @@ func flowOf(line objdumptest.Line) x86.Flow {
 		return x86.Branch
 	case is("xbegin"):
 		return x86.Transaction
-	case is("ret", "lret", "iret", "sysret", "sysexit"):
+	case is("ret", "iret", "sysret", "sysexit"):
 		return x86.Return
 	case is("int3", "int1", "icebp", "hlt", "ud"):
 		return x86.Trap

@@ -18,9 +18,9 @@ import (
 type Line struct {
 	Address uint64
 	Bytes   []byte
-	// Mnemonic and Operands are in AT&T syntax, without prefixes. Operands ends
-	// with objdump's comment, if there is one. Mnemonic is empty where objdump
-	// found no instruction.
+	// Mnemonic and Operands are in AT&T syntax unless a flag asks for Intel's,
+	// without prefixes. Operands ends with objdump's comment, if there is one.
+	// Mnemonic is empty where objdump found no instruction.
 	Mnemonic, Operands string
 }
 
