@@ -16,13 +16,19 @@
 // A probe is watched for this many samples of a stall before it counts as of no help.
 #define TRIAL_SAMPLES 2
 
-// In an island's data. The guest uses the first two words, and can harm only itself with the rest.
-struct probe {
+// In an island's data. That is guest memory, which a replay must be able to compute, so it holds
+// only what the probe's code uses.
+struct counter {
     u64 saved_rcx, count;
-    u64 address, quota, refilled;
+};
+_Static_assert(sizeof(struct counter) <= TRAMPOLINE_DATA_SIZE, "a probe's data");
+
+struct probe {
+    struct range bytes;
+    struct counter *counter;
+    u64 quota, refilled;
     u64 trial_sample, trial_count; // when its trial began, and its count then
 };
-_Static_assert(sizeof(struct probe) <= TRAMPOLINE_DATA_SIZE, "a probe's state");
 
 u32 probes_waiting;
 
@@ -30,10 +36,7 @@ static struct candidate {
     u64 address;
     struct site site;
 } waiting[MAX_WAITING];
-static struct {
-    struct range bytes;
-    struct probe *probe;
-} planted[MAX_PROBES];
+static struct probe planted[MAX_PROBES];
 static u32 planted_count;
 static u64 samples; // of all stalls so far
 
@@ -74,7 +77,7 @@ static bool is_waiting(const struct candidate *c) {
 static struct probe *planted_at(u64 address) {
     for (u32 i = 0; i < planted_count; i++)
         if (planted[i].bytes.start == address)
-            return planted[i].probe;
+            return &planted[i];
     return NULL;
 }
 
@@ -83,10 +86,10 @@ static struct probe *planted_at(u64 address) {
 static bool may_help(struct probe *p, u64 sightings) {
     if (p->trial_sample < samples - sightings) {
         p->trial_sample = samples;
-        p->trial_count = p->count;
+        p->trial_count = p->counter->count;
     }
     u64 watched = samples - p->trial_sample;
-    return watched < TRIAL_SAMPLES || p->trial_count - p->count >= watched * LEAST_QUOTA;
+    return watched < TRIAL_SAMPLES || p->trial_count - p->counter->count >= watched * LEAST_QUOTA;
 }
 
 void probes_consider(u64 address, u64 sightings) {
@@ -113,7 +116,7 @@ void probes_consider(u64 address, u64 sightings) {
 }
 
 // No instruction here changes the flags, and none uses the guest's stack.
-static void assemble(struct trampoline *t, const struct candidate *c, struct probe *p) {
+static void assemble(struct trampoline *t, const struct candidate *c, struct counter *p) {
     static const u8 jump_if_rcx_zero[] = {0xe3, 0}, decrement_rcx[] = {0x48, 0x8d, 0x49, 0xff};
     trampoline_emit_relative(t, STORE_RCX, (u64)&p->saved_rcx);
     trampoline_emit_relative(t, LOAD_RCX, (u64)&p->count);
@@ -134,15 +137,14 @@ static bool plant(const struct candidate *c) {
     struct trampoline t;
     if (!patch_is_allowed(r) || !is_safe(r, c) || !trampoline_begin(&t, c->address))
         return false;
-    struct probe *p = (struct probe *)trampoline_data(&t);
-    if (!p)
+    struct counter *counter = (struct counter *)trampoline_data(&t);
+    if (!counter)
         return false;
-    *p = (struct probe){.address = c->address, .quota = LEAST_QUOTA};
-    assemble(&t, c, p);
+    assemble(&t, c, counter);
     if (!trampoline_finish(&t) || !patch_jump(r, c->address, &c->site, t.address))
         return false;
-    planted[planted_count].bytes = bytes_of(c);
-    planted[planted_count++].probe = p;
+    planted[planted_count++] =
+        (struct probe){.bytes = bytes_of(c), .counter = counter, .quota = LEAST_QUOTA};
     return true;
 }
 
@@ -159,20 +161,23 @@ void probes_plant(void) {
 }
 
 void on_probe(struct thread *t) {
-    struct probe *p = (struct probe *)t->regs[RCX];
+    struct counter *counter = (struct counter *)t->regs[RCX];
+    struct probe *p = planted;
+    while (p->counter != counter && p < planted + MAX_PROBES - 1)
+        p++;
     u64 now = ticks(), elapsed = now - p->refilled;
-    log_event(RECORD_PROBE, 0, register_digest(t), p->address);
+    log_event(RECORD_PROBE, 0, register_digest(t), p->bytes.start);
     // A long time may only mean that the loop was not running, so the quota falls gently.
     if (elapsed < TARGET_TICKS / 2)
         p->quota = min(2 * p->quota, MOST_QUOTA);
     else if (elapsed > TARGET_TICKS)
         p->quota = max(p->quota / 2, LEAST_QUOTA);
-    p->count = p->quota;
+    counter->count = p->quota;
     p->refilled = now;
-    log_write((u64)&p->count, sizeof p->count);
+    log_write((u64)&counter->count, sizeof counter->count);
     // The thread goes on from the guest's own address, which a signal handler can make sense of.
-    t->regs[RCX] = p->saved_rcx;
-    t->regs[RIP] = p->address;
+    t->regs[RCX] = counter->saved_rcx;
+    t->regs[RIP] = p->bytes.start;
     log_registers(t, REGISTER(RCX) | REGISTER(RIP));
     resume(t, now);
 }
