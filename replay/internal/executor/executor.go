@@ -49,14 +49,33 @@ type Executor struct {
 		room []byte // for what is being fetched
 	}
 
-	synced chan struct{} // closed when the reader has ended
+	in     *bufio.Reader
+	report []byte
+
+	synced chan struct{} // closed when the reader has ended; nil if there is none
 	ending error         // why; valid from then on
 }
 
 func (s *Sandbox) adopt(conn *net.UnixConn, home span) *Executor {
-	e := &Executor{sandbox: s, conn: conn, home: home, synced: make(chan struct{}, 1)}
+	e := &Executor{sandbox: s, conn: conn, home: home, in: bufio.NewReaderSize(conn, 128<<10)}
+	if s.config.Interactive {
+		if raw, err := conn.SyscallConn(); err == nil { // or else the runtime's poller does the waiting
+			_ = raw.Control(func(fd uintptr) { _ = unix.SetNonblock(int(fd), false) })
+		}
+		return e
+	}
+	e.synced = make(chan struct{}, 1)
 	go func() {
-		e.ending = e.readReports()
+		for e.ending == nil {
+			if e.ending = e.readUntilSynced(); e.ending != nil {
+				break
+			}
+			select {
+			case e.synced <- struct{}{}:
+			default:
+				e.ending = ErrGone // nobody asked
+			}
+		}
 		_ = conn.Close() // so that a write does not wait for a reader that is gone
 		close(e.synced)
 	}()
@@ -65,9 +84,8 @@ func (s *Sandbox) adopt(conn *net.UnixConn, home span) *Executor {
 
 func bytesOf[T any](p *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(p)), unsafe.Sizeof(*p)) }
 
-func (e *Executor) readReports() error {
-	in := bufio.NewReaderSize(e.conn, 64<<10)
-	var data []byte
+func (e *Executor) readUntilSynced() error {
+	in, data := e.in, e.report
 	for {
 		var r report
 		if _, err := io.ReadFull(in, bytesOf(&r)); err != nil || r.Length > maxData {
@@ -75,6 +93,7 @@ func (e *Executor) readReports() error {
 		}
 		if cap(data) < int(r.Length) {
 			data = make([]byte, r.Length)
+			e.report = data
 		}
 		if _, err := io.ReadFull(in, data[:r.Length]); err != nil {
 			return ErrGone
@@ -89,11 +108,7 @@ func (e *Executor) readReports() error {
 			e.inbox.room = e.inbox.room[copy(e.inbox.room, data[:r.Length]):]
 			e.inbox.Unlock()
 		case reportSynced:
-			select {
-			case e.synced <- struct{}{}:
-			default:
-				return ErrGone // nobody asked
-			}
+			return nil
 		default:
 			return decodeFailure(r, data[:r.Length])
 		}
@@ -153,12 +168,26 @@ func (e *Executor) flush() {
 }
 
 func (e *Executor) awaitEnd() {
-	for range e.synced {
+	if e.synced == nil {
+		for e.ending == nil {
+			e.ending = e.readUntilSynced()
+		}
+	}
+	for e.synced != nil && e.awaitSynced() {
 	}
 	e.err = e.ending
 	if verdict := e.sandbox.watcher.verdict.Load(); verdict != nil {
 		e.err = verdict
 	}
+}
+
+func (e *Executor) awaitSynced() (ok bool) {
+	if e.synced == nil {
+		e.ending = e.readUntilSynced()
+		return e.ending == nil
+	}
+	_, ok = <-e.synced
+	return ok
 }
 
 // Err returns the first failure that has been seen. Once there is one, commands are ignored.
@@ -171,7 +200,7 @@ func (e *Executor) Sync() error {
 		w := e.sandbox.watcher
 		w.mark(&w.awaited, true)
 		defer w.mark(&w.awaited, false)
-		if _, ok := <-e.synced; !ok {
+		if !e.awaitSynced() {
 			e.awaitEnd()
 		}
 	}
@@ -205,6 +234,6 @@ func (e *Executor) Fork() (*Executor, error) {
 func (e *Executor) Close() {
 	_ = e.conn.Close()
 	_ = e.pagemap.Close()
-	for range e.synced {
+	for e.synced != nil && e.awaitSynced() {
 	}
 }

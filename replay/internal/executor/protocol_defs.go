@@ -11,6 +11,7 @@ type (
 	command C.struct_command
 	report  C.struct_report
 	failure C.struct_failure
+	stop    C.struct_stop
 )
 
 const (
@@ -28,6 +29,7 @@ const (
 	opGates       = C.OP_GATES
 	opThread      = C.OP_THREAD
 	opRun         = C.OP_RUN
+	opEnter       = C.OP_ENTER
 	opSteps       = C.OP_STEPS
 	opResult      = C.OP_RESULT
 	opRegisters   = C.OP_REGISTERS

@@ -22,6 +22,11 @@ type (
 		Registers [20]uint64
 		Fault     uint64
 	}
+	stop struct {
+		Arrival   uint64
+		Fault     uint64
+		Registers [20]uint64
+	}
 )
 
 const (
@@ -39,25 +44,26 @@ const (
 	opGates       = 0x1
 	opThread      = 0x2
 	opRun         = 0x3
-	opSteps       = 0x4
-	opResult      = 0x5
-	opRegisters   = 0x6
-	opVectors     = 0x7
-	opWrite       = 0x8
-	opCopy        = 0x9
-	opKeep        = 0xa
-	opMap         = 0xb
-	opUnmap       = 0xc
-	opProtect     = 0xd
-	opRemap       = 0xe
-	opDiscard     = 0xf
-	opCheck       = 0x10
-	opPrint       = 0x11
-	opEcho        = 0x12
-	opFetch       = 0x13
-	opFetchThread = 0x14
-	opFork        = 0x15
-	opSync        = 0x16
+	opEnter       = 0x4
+	opSteps       = 0x5
+	opResult      = 0x6
+	opRegisters   = 0x7
+	opVectors     = 0x8
+	opWrite       = 0x9
+	opCopy        = 0xa
+	opKeep        = 0xb
+	opMap         = 0xc
+	opUnmap       = 0xd
+	opProtect     = 0xe
+	opRemap       = 0xf
+	opDiscard     = 0x10
+	opCheck       = 0x11
+	opPrint       = 0x12
+	opEcho        = 0x13
+	opFetch       = 0x14
+	opFetchThread = 0x15
+	opFork        = 0x16
+	opSync        = 0x17
 )
 
 const (

@@ -35,6 +35,9 @@ type Config struct {
 	Files, Shared *os.File             // what executors can map; they cannot write Files
 	MaxMemory     int64                // in bytes, for all executors and both files
 	AllowFork     bool
+	// Interactive executors print nothing, and are read only by whoever waits for them. That saves
+	// most of the time of a question and its answer.
+	Interactive bool
 }
 
 // A Sandbox is the executors of one replay, which form a process group. It and they must be used by
@@ -75,6 +78,12 @@ func (s *Sandbox) Close() {
 	_ = s.files.Close()
 	runtime.UnlockOSThread()
 }
+
+// MemoryLimit is Config.MaxMemory.
+func (s *Sandbox) MemoryLimit() int64 { return s.config.MaxMemory }
+
+// MemoryUsed returns what counted against that when it was last measured.
+func (s *Sandbox) MemoryUsed() int64 { return s.watcher.used.Load() }
 
 // Start returns an executor with no guest memory, which keeps to the reserved range.
 func (s *Sandbox) Start(reserved, reservedSize uint64) (*Executor, error) {

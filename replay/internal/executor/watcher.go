@@ -21,6 +21,8 @@ const (
 	// maxStalls is how many checks in a row may find the replayer and the executors waiting for each
 	// other. A guest can bring that about by reading the commands itself, and it takes no CPU time.
 	maxStalls = 100
+	// idleTicks is how many checks pass for one, while a debugger waits for its user.
+	idleTicks = 10
 )
 
 // A LimitError means that a replay was ended for taking too much. With neither limit set, it had
@@ -49,6 +51,8 @@ type watcher struct {
 	verdict atomic.Pointer[LimitError]
 	reaped  time.Duration // CPU time of the executors that are gone
 
+	used     atomic.Int64 // memory
+	moved    atomic.Bool  // since the last check
 	awaited  atomic.Bool  // the replayer waits for an executor
 	printing atomic.Bool  // output is being written, which may take any time
 	stalls   atomic.Int32 // checks since anything moved
@@ -60,9 +64,13 @@ func watch(group int, c Config) *watcher {
 	w := &watcher{group: group, config: c, stopping: make(chan struct{}), stopped: make(chan struct{})}
 	go func() {
 		defer close(w.stopped)
-		for ticks := time.Tick(watchInterval); ; {
+		for ticks, skipped := time.Tick(watchInterval), 0; ; {
 			select {
 			case <-ticks:
+				if skipped++; c.Interactive && skipped < idleTicks && !w.moved.Swap(false) && !w.awaited.Load() {
+					continue
+				}
+				skipped = 0
 				if verdict := w.check(); verdict != nil {
 					w.verdict.CompareAndSwap(nil, verdict)
 					_ = unix.Kill(-group, unix.SIGKILL)
@@ -83,6 +91,7 @@ func (w *watcher) stop() {
 // mark sets awaited or printing. Either shows that the replay moves.
 func (w *watcher) mark(state *atomic.Bool, value bool) {
 	state.Store(value)
+	w.moved.Store(true)
 	w.stalls.Store(0)
 }
 
@@ -106,6 +115,7 @@ func (w *watcher) check() *LimitError {
 	if awake || !asleep || !w.awaited.Load() || w.printing.Load() {
 		w.stalls.Store(0)
 	}
+	w.used.Store(memory)
 	switch cpu += w.reaped; {
 	case memory > w.config.MaxMemory:
 		return &LimitError{Memory: w.config.MaxMemory}

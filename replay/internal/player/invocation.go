@@ -23,7 +23,7 @@ func runInvocation(r *recording.Recording, inv *recording.Invocation, o Options)
 	if inv.Request.First == 0 || inv.LastEvent < inv.Request.First {
 		return Result{}, fmt.Errorf("the invocation is %w: it names no events", recording.ErrCorrupt)
 	}
-	s, p, err := seek(r, inv.Log, inv.Request.First, o, inv.Stream != 0)
+	s, p, err := seek(r, inv.Log, inv.Request.First, o, needs{forks: inv.Stream != 0})
 	if err != nil {
 		return Result{}, err
 	}
@@ -53,7 +53,7 @@ func runInvocation(r *recording.Recording, inv *recording.Invocation, o Options)
 }
 
 func makeKeyframe(r *recording.Recording, log uint32, event uint64, o Options, emit func(*recording.Event) error) error {
-	s, p, err := seek(r, log, event, o, false)
+	s, p, err := seek(r, log, event, o, needs{})
 	if err != nil {
 		return err
 	}
@@ -62,12 +62,13 @@ func makeKeyframe(r *recording.Recording, log uint32, event uint64, o Options, e
 }
 
 // seek returns a session whose process stands before an event.
-func seek(r *recording.Recording, log uint32, event uint64, o Options, withChildren bool) (*session, *process, error) {
+func seek(r *recording.Recording, log uint32, event uint64, o Options, n needs) (*session, *process, error) {
 	origin, err := r.Origin(log, event)
 	if err != nil {
 		return nil, nil, err
 	}
-	s, err := newSession(r, o, withChildren || origin.Opening == parts.AtFork)
+	n.forks = n.forks || origin.Opening == parts.AtFork
+	s, err := newSession(r, o, n)
 	if err != nil {
 		return nil, nil, err
 	}

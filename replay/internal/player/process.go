@@ -161,6 +161,10 @@ func (p *process) apply(e *recording.Event) error {
 	if returns {
 		g.SetResult(e.Result)
 	}
+	return g.applyEffects(e)
+}
+
+func (g *guest) applyEffects(e *recording.Event) error {
 	for i := range e.Effects {
 		if err := g.applyEffect(e.Thread, &e.Effects[i]); err != nil {
 			return err

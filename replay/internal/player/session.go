@@ -68,7 +68,10 @@ func (s *session) route(stream uint64) uint64 {
 	return 0
 }
 
-func newSession(r *recording.Recording, o Options, forks bool) (_ *session, err error) {
+// needs says what a session's executors have to be able to do.
+type needs struct{ forks, interaction bool }
+
+func newSession(r *recording.Recording, o Options, n needs) (_ *session, err error) {
 	if err := checkMachine(r.Manifest); err != nil {
 		return nil, err
 	}
@@ -80,7 +83,8 @@ func newSession(r *recording.Recording, o Options, forks bool) (_ *session, err 
 		Streams: map[uint64]io.Writer{
 			streamStdout: o.Stdout, streamStderr: o.Stderr, streamRequest: o.Request, streamResponse: o.Response,
 		},
-		Files: s.sources.files, Shared: s.sources.shared, MaxMemory: o.MaxMemory, AllowFork: forks,
+		Files: s.sources.files, Shared: s.sources.shared, MaxMemory: o.MaxMemory,
+		AllowFork: n.forks, Interactive: n.interaction,
 	})
 	if err != nil {
 		s.sources.close()
@@ -94,7 +98,7 @@ func run(r *recording.Recording, o Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	s, err := newSession(r, o, len(logs) > 1)
+	s, err := newSession(r, o, needs{forks: len(logs) > 1})
 	if err != nil {
 		return Result{}, err
 	}

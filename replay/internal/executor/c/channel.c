@@ -57,9 +57,22 @@ static void send_all(const void *data, size_t size) {
             quit();
 }
 
+// What is fetched waits for the next report of another kind, so that an answer is one write.
 void report(enum report_kind kind, uint64_t value, const void *data, uint32_t length) {
-    send_all(&(struct report){kind, length, value}, sizeof(struct report));
+    static uint8_t held[2 * sizeof(struct report) + (64 << 10)];
+    static size_t size;
+    memcpy(held + size, &(struct report){kind, length, value}, sizeof(struct report));
+    size += sizeof(struct report);
+    if (size + length + sizeof(struct report) <= sizeof held) {
+        memcpy(held + size, data, length);
+        size += length;
+        if (kind == REPORT_FETCHED)
+            return;
+        length = 0;
+    }
+    send_all(held, size);
     send_all(data, length);
+    size = 0;
 }
 
 void fail(enum report_kind kind, uint64_t value, const struct command *c) {

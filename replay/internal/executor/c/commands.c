@@ -97,6 +97,9 @@ static long execute(const struct command *c) {
     case OP_RUN:
         run_thread(c);
         return 0;
+    case OP_ENTER:
+        enter_thread(c);
+        return 0;
     case OP_STEPS:
         steps_left = c->value;
         return 0;

@@ -61,6 +61,7 @@ void set_registers(const struct command *c);
 void set_vectors(const struct command *c);
 void report_thread(const struct command *c);
 void run_thread(const struct command *c);
+void enter_thread(const struct command *c);
 
 // sandbox.c
 

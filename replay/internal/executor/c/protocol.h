@@ -23,6 +23,7 @@ enum operation {
     OP_GATES,     // address, offset: where guests jump for calls and for probes
     OP_THREAD,    // value: the thread that later commands apply to
     OP_RUN,       // value: an arrival; offset: its digest; size: seconds of CPU time allowed
+    OP_ENTER,     // size: as for OP_RUN; checks nothing, and gives a struct stop
     OP_STEPS,     // value: how many instructions the next run may take
     OP_RESULT,    // value: rax
     OP_REGISTERS, // value: a mask; data
@@ -67,6 +68,11 @@ enum report_kind {
 struct report {
     uint32_t kind, length;
     uint64_t value;
+};
+
+struct stop {
+    uint64_t arrival, fault;
+    uint64_t registers[REGISTERS];
 };
 
 struct failure {

@@ -77,12 +77,26 @@ void report_thread(const struct command *c __attribute__((unused))) {
     report(REPORT_FETCHED, 0, selected->vectors, XSAVE_SIZE);
 }
 
-void run_thread(const struct command *c) {
+static uint64_t await_arrival(const struct command *c) {
     seconds_left = c->size;
     uint64_t arrival = attempt(steps_left ? step_into_guest : jump_to_guest, c);
     seconds_left = steps_left = 0;
     if (arrival == ARRIVAL_CALL)
         registers[R11] = R11_AT_CALL;
+    return arrival;
+}
+
+void enter_thread(const struct command *c) {
+    struct stop stop;
+    stop.arrival = await_arrival(c);
+    stop.fault = fault_address;
+    save_bases();
+    memcpy(stop.registers, registers, sizeof registers);
+    report(REPORT_FETCHED, 0, &stop, sizeof stop);
+}
+
+void run_thread(const struct command *c) {
+    uint64_t arrival = await_arrival(c);
     if (arrival != c->value || crc32c(registers, (RIP + 1) * sizeof *registers) != c->offset)
         fail(REPORT_ARRIVAL, arrival, c);
 }
