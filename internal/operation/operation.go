@@ -32,6 +32,9 @@ const (
 	Light Load = iota // it touches no store
 	Looks             // it reads an index
 	Heavy             // it runs recorded code, or reads a whole store
+	// Interactive is for a conversation with a user, as in a debugger. The operation reads Streams.Input
+	// while it writes Streams.Stdout, and each write arrives at once. Its method must be POST.
+	Interactive
 )
 
 // A Shape is the form of an answer to a client that does not ask for frames.
@@ -52,7 +55,7 @@ type Route struct {
 	Role         access.Role // that is needed; if empty, any credentials will do
 	Load         Load
 	Shape        Shape
-	Upload       bool // it reads Streams.Input
+	Upload       bool // it reads a file from Streams.Input
 }
 
 // Streams are an operation's input and output, other than its values. Any may be nil.

@@ -71,14 +71,24 @@ func (c *Client) transport() *http.Transport {
 	return t
 }
 
-// Call makes one request.
+// Call makes one request. If the operation is interactive, a Read of s.Input may still be waiting when Call
+// returns, and what that reads is dropped.
 func (c *Client) Call(ctx context.Context, route operation.Route, target string, s operation.Streams, value func(io.Reader) error) error {
+	transport := c.transport()
+	defer transport.CloseIdleConnections()
+	if route.Load == operation.Interactive && s.Input != nil {
+		return c.converse(ctx, transport, route, target, s, value)
+	}
+	return c.exchange(ctx, transport, route, target, s, value)
+}
+
+func (c *Client) exchange(ctx context.Context, transport *http.Transport, route operation.Route, target string,
+	s operation.Streams, value func(io.Reader) error,
+) error {
 	request, err := c.newRequest(ctx, route, target, s.Input)
 	if err != nil {
 		return err
 	}
-	transport := c.transport()
-	defer transport.CloseIdleConnections()
 	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return fmt.Errorf("cannot reach %s: %w\nstart it with `reprise up`, or use this machine's store with --local", c.gateway, err)
@@ -98,13 +108,15 @@ func (c *Client) newRequest(ctx context.Context, route operation.Route, target s
 	if err != nil {
 		return nil, err
 	}
+	if input != nil {
+		request.Header.Set("Content-Type", "application/octet-stream")
+	}
 	if f, ok := input.(*os.File); ok {
 		info, err := f.Stat()
 		if err != nil {
 			return nil, err
 		}
 		request.ContentLength = info.Size()
-		request.Header.Set("Content-Type", "application/octet-stream")
 		request.Header.Set("Expect", "100-continue") // so that a refusal comes before the upload
 	}
 	request.Header.Set("Accept", operation.FramesType)

@@ -21,6 +21,9 @@ import (
 const (
 	// stall is how long a client may keep a slot without reading its answer.
 	stall = time.Minute
+	// linger is how long a body is still read once its answer has been sent. Closing a connection on
+	// which more arrives resets it, and the client may then lose the answer.
+	linger = 2 * time.Second
 	// Remarks reach a client that does not ask for frames as headers, if they come before the body.
 	remarkHeader = "Reprise-Remark"
 	maxRemarks   = 16
@@ -35,6 +38,7 @@ type exchange struct {
 	w     http.ResponseWriter
 	r     *http.Request
 	grant access.Grant
+	live  *liveInput // if the operation is interactive, and has begun
 
 	entry  readlog.Entry
 	logged bool
@@ -56,6 +60,7 @@ func (s *Service) exchange(w http.ResponseWriter, r *http.Request, name string, 
 	} else if err == nil {
 		err = serve(x)
 	}
+	defer x.hangUp()
 	x.finish(err)
 }
 
@@ -74,13 +79,16 @@ func (x *exchange) run(op operation.Served) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := x.bound(x.r.Context())
+	ctx, cancel := x.bound(x.r.Context(), route.Load)
 	defer cancel()
 	release, err := x.takeSlot(ctx, route.Load)
 	if err != nil {
 		return err
 	}
 	defer release()
+	if route.Load == operation.Interactive {
+		ctx, input = x.converse(ctx)
+	}
 	// The end of the time must also free whoever is waiting for the client.
 	control := http.NewResponseController(x.w)
 	defer context.AfterFunc(ctx, func() {
@@ -121,6 +129,8 @@ func (x *exchange) query() (url.Values, error) {
 
 func (x *exchange) input(route operation.Route) (io.Reader, error) {
 	switch {
+	case route.Load == operation.Interactive:
+		return x.r.Body, nil
 	case !route.Upload && x.r.ContentLength != 0:
 		return nil, operation.Errorf(operation.TooLarge, "the limit on this route's body is 0 bytes: put the parameters in the query")
 	case !route.Upload:
@@ -252,6 +262,7 @@ func (x *exchange) refuse(end operation.End) {
 	}
 	if x.r.ContentLength != 0 {
 		header.Set("Connection", "close") // or the server would first read more of the body
+		_ = http.NewResponseController(x.w).SetReadDeadline(time.Now().Add(linger))
 	}
 	x.w.WriteHeader(end.Code.Status())
 	_ = operation.NewEncoder(x).Encode(operation.Error{Code: end.Code, Message: end.Error})

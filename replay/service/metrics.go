@@ -120,7 +120,7 @@ func (m *metrics) storeUsage() []operation.Usage {
 
 func (m *metrics) survey() {
 	s, began := m.service, time.Now()
-	ctx, cancel := s.bound(context.Background())
+	ctx, cancel := s.bound(context.Background(), operation.ListUsage.Load)
 	defer cancel()
 	var usage []operation.Usage
 	err := s.perform(ctx, operation.ListUsage, access.Admin(), nil, http.NoBody, func(f operation.Frame, _ *bufio.Reader) error {

@@ -6,6 +6,8 @@
 // or a recording that is built to exhaust its reader, ends with that process, and the functions that the
 // platform serves go on. The worker answers in frames, which the service relays after it has logged what
 // they are of.
+//
+// An interactive request is full duplex: its body goes on for as long as its answer, and feeds the worker.
 package service
 
 import (
@@ -36,6 +38,9 @@ const (
 	slotWait       = 5 * time.Second
 	maxUpload      = 4 << 30
 	maxTarget      = 32 << 10
+
+	interactiveLife = 8 * time.Hour
+	interactiveIdle = time.Hour // with no input
 )
 
 // Config says what a Service serves.
@@ -49,9 +54,9 @@ type Config struct {
 	Registry *prometheus.Registry
 	Log      *slog.Logger
 
-	MaxReplays int           // at once; by default one for each CPU, from 2 to 8
+	MaxReplays int           // at once, and as many interactive requests; by default one for each CPU, from 2 to 8
 	MaxMemory  int64         // of one replay; by default replay.DefaultMaxMemory
-	Timeout    time.Duration // of one request; by default 10 minutes
+	Timeout    time.Duration // of one request that is not interactive; by default 10 minutes
 }
 
 // A Service answers under /reprise/v1/ and at /metrics. The program's main must call RunWorker.
@@ -63,6 +68,8 @@ type Service struct {
 	slots    map[operation.Load]chan struct{}
 	slotWait time.Duration
 
+	interactiveLife, interactiveIdle time.Duration
+
 	closing context.Context
 	close   context.CancelCauseFunc
 	working sync.RWMutex // read-locked while there is a worker
@@ -73,7 +80,9 @@ type Service struct {
 var openAPI []byte
 
 // New returns a Service. It touches no store until it is asked.
-func New(c Config) (*Service, error) {
+func New(c Config) (*Service, error) { return newServing(operation.All(), c) }
+
+func newServing(operations []operation.Served, c Config) (*Service, error) {
 	if c.Authority == nil {
 		return nil, errors.New("the replay service needs an authority")
 	} else if c.MaxReplays < 0 || c.MaxMemory < 0 || c.Timeout < 0 {
@@ -84,15 +93,21 @@ func New(c Config) (*Service, error) {
 	c.MaxReplays = cmp.Or(c.MaxReplays, min(max(runtime.NumCPU(), 2), 8))
 	c.MaxMemory, c.Timeout = cmp.Or(c.MaxMemory, replay.DefaultMaxMemory), cmp.Or(c.Timeout, defaultTimeout)
 	c.Registry, c.Log = cmp.Or(c.Registry, prometheus.NewRegistry()), cmp.Or(c.Log, slog.Default())
-	s := &Service{config: c, reads: readlog.New(c.Store.Home), slotWait: slotWait, slots: map[operation.Load]chan struct{}{
-		operation.Looks: make(chan struct{}, maxLooks), operation.Heavy: make(chan struct{}, c.MaxReplays),
-	}}
+	s := &Service{
+		config: c, reads: readlog.New(c.Store.Home),
+		slotWait: slotWait, interactiveLife: interactiveLife, interactiveIdle: interactiveIdle,
+		slots: map[operation.Load]chan struct{}{
+			operation.Looks:       make(chan struct{}, maxLooks),
+			operation.Heavy:       make(chan struct{}, c.MaxReplays),
+			operation.Interactive: make(chan struct{}, c.MaxReplays),
+		},
+	}
 	s.closing, s.close = context.WithCancelCause(context.Background())
 	s.metrics = newMetrics(s)
 	if err := c.Registry.Register(s.metrics); err != nil {
 		return nil, err
 	}
-	for _, op := range operation.All() {
+	for _, op := range operations {
 		route, _, _ := op.Describe()
 		s.handle(route.Method+" "+operation.Prefix+route.Path, route.Name, func(x *exchange) error { return x.run(op) })
 	}
@@ -140,11 +155,15 @@ func (s *Service) Close() error {
 }
 
 // bound returns the context of a piece of work, whose cause says why it was ended.
-func (s *Service) bound(parent context.Context) (context.Context, func()) {
+func (s *Service) bound(parent context.Context, load operation.Load) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	unlink := context.AfterFunc(s.closing, func() { cancel(context.Cause(s.closing)) })
-	ctx, stop := context.WithTimeoutCause(ctx, s.config.Timeout, operation.Errorf(operation.TimedOut,
-		"this took longer than the service's limit of %v; the operator can raise that, or run it on the store itself", s.config.Timeout))
+	limit, remedy := s.config.Timeout, "the operator can raise that, or run it on the store itself"
+	if load == operation.Interactive {
+		limit, remedy = s.interactiveLife, "start it again"
+	}
+	ctx, stop := context.WithTimeoutCause(ctx, limit,
+		operation.Errorf(operation.TimedOut, "this took longer than the service's limit of %v; %s", limit, remedy))
 	return ctx, func() { stop(); unlink(); cancel(nil) }
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if ran, _ := RunWorker(); !ran {
+	if ran, _ := runWorker(append(operation.All(), echo{})); !ran {
 		os.Exit(m.Run())
 	}
 }

@@ -43,14 +43,10 @@ type storeSettings struct {
 }
 
 // do runs the job in this process, and writes its answer as frames.
-func (j *job) do(ctx context.Context, input io.Reader, output io.Writer) error {
-	i := slices.IndexFunc(operation.All(), func(op operation.Served) bool {
-		route, _, _ := op.Describe()
-		return route.Name == j.Operation
-	})
+func (j *job) do(ctx context.Context, op operation.Served, input io.Reader, output io.Writer) error {
 	query, err := url.ParseQuery(j.Query)
-	if i < 0 || err != nil {
-		return fmt.Errorf("%.40q is no job of the replay service", j.Operation)
+	if err != nil {
+		return err
 	}
 	// A reference is followed with its function's credentials, and never with the operator's.
 	environ := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "REPRISE_S3_") })
@@ -59,11 +55,13 @@ func (j *job) do(ctx context.Context, input io.Reader, output io.Writer) error {
 		Objects: objects.ResolverOptions{Environ: append(environ, "REPRISE_S3_ENDPOINT="), Stores: objects.Only(j.ObjectStores)},
 	}
 	answer := operation.NewSender(output)
-	return answer.End(operation.All()[i].Serve(ctx, site, query, answer.Streams(input), answer.Value))
+	return answer.End(op.Serve(ctx, site, query, answer.Streams(input), answer.Value))
 }
 
 // RunWorker does a Service's job, if that is what this process was started for. Then the program must end.
-func RunWorker() (ran bool, err error) {
+func RunWorker() (ran bool, err error) { return runWorker(operation.All()) }
+
+func runWorker(operations []operation.Served) (ran bool, err error) {
 	if len(os.Args) != 2 || os.Args[1] != workerWord {
 		return false, nil
 	}
@@ -73,9 +71,16 @@ func RunWorker() (ran bool, err error) {
 	if err := cmp.Or(err, json.Unmarshal(line, &j)); err != nil {
 		return true, fmt.Errorf("%s is for the replay service to run: %w", workerWord, err)
 	}
+	i := slices.IndexFunc(operations, func(op operation.Served) bool {
+		route, _, _ := op.Describe()
+		return route.Name == j.Operation
+	})
+	if i < 0 {
+		return true, fmt.Errorf("%.40q is no job of the replay service", j.Operation)
+	}
 	yieldToFunctions()
 	go watchHeap(j.MaxMemory)
-	return true, j.do(context.Background(), input, os.Stdout)
+	return true, j.do(context.Background(), operations[i], input, os.Stdout)
 }
 
 // statusOutOfMemory is that of a worker whose own heap has outgrown the limit.
@@ -107,10 +112,12 @@ func (s *Service) perform(ctx context.Context, op operation.Served, g access.Gra
 	j := &job{route.Name, query.Encode(), g, storeSettings{Config: s.config.Store}, s.config.ObjectStores, s.config.MaxMemory}
 	start := s.startWorker
 	if route.Load == operation.Light {
-		start = doHere
+		start = here(op)
 	}
 	output, stop, err := start(ctx, j, input)
-	if err != nil {
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	} else if err != nil {
 		s.config.Log.Error("cannot start a worker", "error", err)
 		return operation.Errorf(operation.Internal, "the service cannot start a worker; its own log says why")
 	}
@@ -123,9 +130,12 @@ func (s *Service) perform(ctx context.Context, op operation.Served, g access.Gra
 	return cmp.Or(err, end.Err())
 }
 
-func doHere(ctx context.Context, j *job, input io.Reader) (_ io.Reader, stop func(ended bool) error, err error) {
-	var output bytes.Buffer
-	return &output, func(bool) error { return nil }, j.do(ctx, input, &output)
+// here returns a stand-in for startWorker, which needs no process.
+func here(op operation.Served) func(context.Context, *job, io.Reader) (io.Reader, func(bool) error, error) {
+	return func(ctx context.Context, j *job, input io.Reader) (io.Reader, func(bool) error, error) {
+		var output bytes.Buffer
+		return &output, func(bool) error { return nil }, j.do(ctx, op, input, &output)
+	}
 }
 
 // startWorker returns a worker's answer. stop kills it unless that has ended, waits, and says how it died.
@@ -147,6 +157,9 @@ func (s *Service) startWorker(ctx context.Context, j *job, input io.Reader) (_ i
 	return output, func(ended bool) error {
 		if !ended {
 			_ = cmd.Process.Kill()
+		}
+		if live, ok := input.(*liveInput); ok {
+			live.detach() // or Wait would wait for the client's next word
 		}
 		exit, failed := errors.AsType[*exec.ExitError](cmd.Wait())
 		if failed && exit.ExitCode() == statusOutOfMemory {

@@ -20,6 +20,9 @@ type object = map[string]any
 const description = "Lists, shows, replays and exports recorded calls. A request with `Accept: " + operation.FramesType +
 	"` gets output, remarks and the ending in frames instead, as docs/service.md describes."
 
+const interactiveBody = "The operation's input, in chunks. The request is full duplex: " +
+	"the answer arrives while this is still being sent, and may end first."
+
 func main() {
 	s, paths := schemas{}, map[string]object{}
 	for _, op := range operation.All() {
@@ -79,6 +82,11 @@ func (s schemas) describe(route operation.Route, query, value reflect.Type) obje
 	}
 	if route.Upload {
 		o["requestBody"] = object{"required": true, "content": bytes}
+	}
+	if route.Load == operation.Interactive {
+		o["requestBody"] = object{"description": interactiveBody, "content": bytes}
+		success["description"] = "The operation's output, as it is written."
+		success["content"] = bytes
 	}
 	return o
 }
