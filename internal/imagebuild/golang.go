@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"runtime"
 	"strings"
+
+	"github.com/reprise-faas/reprise/internal/faas"
 )
 
 const (
@@ -20,7 +23,7 @@ const (
 
 // addGo compiles the template as a package of the function's own module, so that its go.mod, vendor folder
 // and workspace all apply. The compiler sees that package through an overlay: the folder is not written to.
-// The program keeps its symbols and DWARF, for debugging.
+// The program keeps its symbols and DWARF, for debugging, and names no folder of this machine.
 func (b *build) addGo(ctx context.Context) error {
 	if _, err := exec.LookPath("go"); err != nil {
 		return errors.New("this machine has no go to compile with: install Go 1.22 or later, and put it in PATH")
@@ -45,15 +48,51 @@ func (b *build) addGo(ctx context.Context) error {
 	if name == "main" {
 		return fmt.Errorf("%s is package main, which the template cannot import: make it package function, with func Handle(w http.ResponseWriter, r *http.Request)", b.shown)
 	}
-	if err := g.pretend(mainPackage+"/main.go", strings.Replace(templateFile("go/main.go"), sampleImport, importPath, 1)); err != nil {
+	main := strings.Replace(templateFile("go/main.go"), sampleImport, importPath, 1)
+	if err := g.pretend(mainPackage+"/main.go", main); err != nil {
 		return err
 	}
 	program := filepath.Join(b.scratch, "handler")
-	if _, err := g.run(ctx, "build", "-buildvcs=false", "-ldflags=-s=false -w=false", "-o", program, "./"+mainPackage); err != nil {
+	if _, err := g.run(ctx, "build", "-trimpath", "-buildvcs=false", "-ldflags=-s=false -w=false", "-o", program, "./"+mainPackage); err != nil {
 		return b.goError(err)
 	}
 	b.code.copy(appHome+"/handler", program, nil)
 	b.image.Entrypoint = []string{appHome + "/handler"}
+	b.code.write(path.Join(faas.GoSourceFolder, importPath, mainPackage, "main.go"), main)
+	return b.addGoSources(ctx, g)
+}
+
+// addGoSources puts the user's own files where a supervisor looks for the names that -trimpath gives them.
+// Those are the files of the main modules, and of modules that are replaced by a folder.
+func (b *build) addGoSources(ctx context.Context, g goTool) error {
+	described, err := g.run(ctx, "list", "-deps", "-json=Dir,ImportPath,Module,GoFiles,SFiles", ".")
+	if err != nil {
+		return b.goError(err)
+	}
+	type module struct {
+		Path, Version string
+		Main          bool
+		Replace       *module
+	}
+	for packages := json.NewDecoder(strings.NewReader(described)); packages.More(); {
+		var p struct {
+			Dir, ImportPath string
+			Module          module
+			GoFiles, SFiles []string
+		}
+		if err := packages.Decode(&p); err != nil {
+			return err
+		}
+		folder := p.ImportPath
+		if m := p.Module; m.Replace != nil && m.Replace.Version == "" {
+			folder = m.Path + "@" + m.Version + strings.TrimPrefix(p.ImportPath, m.Path)
+		} else if !m.Main {
+			continue
+		}
+		for _, name := range append(p.GoFiles, p.SFiles...) {
+			b.code.copy(path.Join(faas.GoSourceFolder, folder, name), filepath.Join(p.Dir, name), nil)
+		}
+	}
 	return nil
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/reprise-faas/reprise/internal/e2etest"
+	"github.com/reprise-faas/reprise/internal/faas"
 	"github.com/reprise-faas/reprise/internal/imagebuild"
 )
 
@@ -163,4 +164,38 @@ func FuzzPathOf(f *testing.F) {
 			t.Errorf("%q is at %s", name, path)
 		}
 	})
+}
+
+func TestAGoImageHasTheSourcesThatItsProgramNames(t *testing.T) {
+	dir := folder(t, map[string]string{
+		"go.mod": "module example.com/m\n\ngo 1.22\n\nrequire example.com/lib v1.2.3\n\nreplace example.com/lib => ./lib\n",
+		"f/handler.go": "package function\n\nimport (\n\t\"net/http\"\n\n\t\"example.com/lib/deep\"\n\t\"example.com/m/part\"\n)\n\n" +
+			"func Handle(w http.ResponseWriter, r *http.Request) { part.Do(); deep.Do() }\n",
+		"part/part.go":     "package part\n\nfunc Do() { println() }\n",
+		"lib/go.mod":       "module example.com/lib\n",
+		"lib/deep/deep.go": "package deep\n\nfunc Do() { println() }\n",
+	})
+	built, err := imagebuild.Function{Source: dir + "/f", Output: filepath.Join(t.TempDir(), "image.tar")}.Build(t.Context())
+	check(t, err)
+	flat := mutate.Extract(open(t, built.Path))
+	defer flat.Close()
+	var program []byte
+	for r := tar.NewReader(flat); program == nil; {
+		h, err := r.Next()
+		if check(t, err); h.Name == "home/app/handler" {
+			program, err = io.ReadAll(r)
+			check(t, err)
+		}
+	}
+	if bytes.Contains(program, []byte(dir)) {
+		t.Error("the program names the folder that it was built in")
+	}
+	files := contents(t, built.Path)
+	for _, name := range []string{
+		"example.com/m/f/handler.go", "example.com/m/f/reprise-template/main.go", "example.com/m/part/part.go", "example.com/lib@v1.2.3/deep/deep.go",
+	} {
+		if named, text := bytes.Contains(program, []byte("\x00"+name+"\x00")), files[faas.GoSourceFolder+"/"+name]; !named || text == "" {
+			t.Errorf("%s: named %v, with the text %.20q", name, named, text)
+		}
+	}
 }
