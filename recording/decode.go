@@ -159,6 +159,8 @@ func (f *Effect) check() error {
 		return fmt.Errorf("unknown output stream %d", f.Value)
 	case f.Op == Keep && f.Source.Kind != Shared:
 		return fmt.Errorf("bytes cannot be kept in a source of kind %d", f.Source.Kind)
+	case f.Op == Texts && f.Source.Kind != File:
+		return fmt.Errorf("source files cannot lie in a source of kind %d", f.Source.Kind)
 	case f.Source.Kind > Object:
 		return fmt.Errorf("unknown kind of source %d", f.Source.Kind)
 	case f.Source.Kind == File && len(f.Source.Name) != sha256.Size:

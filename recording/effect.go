@@ -22,6 +22,7 @@ const (
 	Release      Op = 15 // the Shared Source is about to lose its last mapping, and is zero from then on
 	Keep         Op = 16 // the Shared Source gets the bytes at Addr, Size, from Offset on
 	Received     Op = 17 // a note for readers: the bytes at Addr, Size came in on descriptor Offset
+	Texts        Op = 18 // a note for debuggers: the File Source is an archive of source files, of rank Value
 )
 
 // An Effect is one change to a guest, or one check or note on it.
@@ -107,6 +108,7 @@ var operands = [...]operandSet{
 	Release:      hasSource,
 	Keep:         hasAddr | hasSize | hasOffset | hasSource,
 	Received:     hasAddr | hasSize | hasOffset,
+	Texts:        hasValue | hasSource,
 }
 
 func (op Op) valid() bool { return op != 0 && int(op) < len(operands) }

@@ -76,6 +76,8 @@ func anyEffect(args []uint64) *rapid.Generator[Effect] {
 			f.Value = uint64(uint32(f.Value))
 		case Keep:
 			f.Source.Kind = Shared
+		case Texts:
+			f.Source = Source{File, string(blob(32).Draw(t, "archive"))}
 		case SetRegisters:
 			f.Value %= 1 << NumRegisters
 			f.Data = blob(8*bits.OnesCount64(f.Value)).Draw(t, "registers")

@@ -26,8 +26,9 @@ type question struct {
 }
 
 type answer struct {
-	Plan   []byte
-	Failed bool
+	Plan    []byte
+	Sources []string
+	Failed  bool
 }
 
 // An Analyst answers questions about one file. It is safe for concurrent use.
@@ -46,11 +47,18 @@ func New(args []string, open func() (*os.File, error)) *Analyst {
 	return &Analyst{args: args, open: open}
 }
 
-// Sites returns the instructions to rewrite, as an array of stub.Site.
-func (a *Analyst) Sites() ([]byte, error) { return a.consult(question{}) }
+// Survey returns the instructions to rewrite, as an array of stub.Site, and the names of what may be the
+// user's source files.
+func (a *Analyst) Survey() (sites []byte, sources []string, err error) {
+	reply, err := a.consult(question{})
+	return reply.Plan, reply.Sources, err
+}
 
-// Probes returns the choices for a thread that stalls at an offset, likewise.
-func (a *Analyst) Probes(offset uint64) ([]byte, error) { return a.consult(question{true, offset}) }
+// Probes returns the choices for a thread that stalls at an offset, as an array of stub.Site.
+func (a *Analyst) Probes(offset uint64) ([]byte, error) {
+	reply, err := a.consult(question{true, offset})
+	return reply.Plan, err
+}
 
 // Rest gives back all that the Analyst holds, until the next question.
 func (a *Analyst) Rest() {
@@ -63,12 +71,12 @@ func (a *Analyst) Rest() {
 	}
 }
 
-func (a *Analyst) consult(q question) ([]byte, error) {
+func (a *Analyst) consult(q question) (answer, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.ask == nil {
 		if err := a.wake(); err != nil {
-			return nil, err
+			return answer{}, err
 		}
 		a.idle = time.AfterFunc(idleTime, a.Rest)
 	}
@@ -79,7 +87,7 @@ func (a *Analyst) consult(q question) ([]byte, error) {
 	if reply.Failed {
 		err = errors.New("the code cannot be analysed")
 	}
-	return reply.Plan, err
+	return reply, err
 }
 
 func (a *Analyst) wake() error {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/reprise-faas/reprise/recorder/internal/sites"
+	"github.com/reprise-faas/reprise/recorder/internal/sources"
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
 )
 
@@ -42,6 +43,7 @@ func (s *study) answer(q question) (a answer) {
 		a.Plan, err = s.probes(q.Offset)
 	} else {
 		a.Plan, err = s.sites()
+		a.Sources = sources.OfProgram(sites.SourceNames(s.content))
 	}
 	a.Failed = err != nil && !errors.Is(err, sites.ErrNotELF)
 	return a

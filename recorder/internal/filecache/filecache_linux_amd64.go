@@ -2,9 +2,10 @@
 // sites to rewrite in it, and its content as a recording stores it.
 //
 //	versions/KEY    a link to the digest of the file with this device, inode, size and times
-//	plans/DIGEST.N  the size and time of the packed file, then its sites, as found by analysis N
+//	plans/DIGEST.N  the size and time of the packed file, then its sites and sources, as found by analysis N
 //	files/DIGEST    the packed file
 //	journals/KEY.N  the sites that one function's servers have patched
+//	journals/KEY.list  the source files that they load before they serve
 //
 // It is only a cache. Whatever is missing, cut short or overwritten is worked out again, and a cache that cannot
 // be written is done without.
@@ -96,29 +97,36 @@ func (c *Cache) NoteDigest(v Version, d Digest) {
 	}
 }
 
+// A Plan is what the analysis of a file has found.
+type Plan struct {
+	Sites   []byte
+	Sources []string
+}
+
 // Open returns a file's plan and its packed content.
-func (c *Cache) Open(d Digest) (plan []byte, packed *os.File, err error) {
+func (c *Cache) Open(d Digest) (plan Plan, packed *os.File, err error) {
 	if c.dir == "" {
-		return nil, nil, errNoCache
+		return plan, nil, errNoCache
 	}
-	stored, err := os.ReadFile(c.planPath(d))
+	content, err := unpack(c.planPath(d))
 	if err != nil {
-		return nil, nil, err
+		return plan, nil, err
 	}
-	var entry bytes.Buffer
-	if _, err := frames.NewReader(bytes.NewReader(stored)).WriteTo(&entry); err != nil {
-		return nil, nil, err
-	}
+	entry := bytes.NewBuffer(content)
 	if packed, err = os.Open(c.filePath(d)); err != nil {
-		return nil, nil, err
+		return plan, nil, err
 	}
 	// A crash can leave a file short, since nothing here waits for the disk. Reading it all to verify
 	// it would cost more than the rest of a short recording.
 	info, err := packed.Stat()
 	if err != nil || !bytes.Equal(entry.Next(stampSize), stamp(info)) {
-		return nil, nil, errors.Join(frames.ErrCorrupt, packed.Close())
+		return plan, nil, errors.Join(frames.ErrCorrupt, packed.Close())
 	}
-	return entry.Bytes(), packed, nil
+	size, err := binary.ReadUvarint(entry)
+	if err != nil || size > uint64(entry.Len()) {
+		return plan, nil, errors.Join(frames.ErrCorrupt, packed.Close())
+	}
+	return Plan{Sites: entry.Next(int(size)), Sources: splitPaths(entry.Bytes())}, packed, nil
 }
 
 const stampSize = 16
@@ -135,12 +143,12 @@ func (c *Cache) PutFile(d Digest, pack func(io.Writer) error) error {
 }
 
 // PutPlan completes the entry that PutFile began.
-func (c *Cache) PutPlan(d Digest, plan []byte) error {
+func (c *Cache) PutPlan(d Digest, plan Plan) error {
 	info, err := os.Stat(c.filePath(d))
 	if err != nil {
 		return err
 	}
-	entry := append(stamp(info), plan...)
+	entry := slices.Concat(binary.AppendUvarint(stamp(info), uint64(len(plan.Sites))), plan.Sites, joinPaths(plan.Sources))
 	return c.put(c.planPath(d), func(w io.Writer) error { return frames.Pack(w, entry) })
 }
 

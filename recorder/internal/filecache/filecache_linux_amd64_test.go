@@ -29,7 +29,7 @@ func add(t *testing.T, c *Cache, content string) Digest {
 	t.Helper()
 	d := sha256.Sum256([]byte(content))
 	must(t, c.PutFile(d, writes(content)))
-	must(t, c.PutPlan(d, []byte("plan of "+content)))
+	must(t, c.PutPlan(d, Plan{[]byte("plan of " + content), []string{"/a.c", "/" + content + ".c"}}))
 	return d
 }
 
@@ -47,7 +47,7 @@ func TestEntriesOutliveTheirWriter(t *testing.T) {
 	plan, packed, err := c.Open(d)
 	must(t, err)
 	defer packed.Close()
-	if content, _ := io.ReadAll(packed); string(plan) != "plan of libc" || string(content) != "libc" {
+	if content, _ := io.ReadAll(packed); string(plan.Sites) != "plan of libc" || !slices.Equal(plan.Sources, []string{"/a.c", "/libc.c"}) || string(content) != "libc" {
 		t.Errorf("got %q and %q", plan, content)
 	}
 	if got, ok := c.Digest(version); !ok || got != d {
@@ -102,7 +102,7 @@ func TestWithoutAFolder(t *testing.T) {
 		c := New(dir)
 		c.NoteDigest(Version{}, Digest{})
 		_, noted := c.Digest(Version{})
-		if noted || c.PutFile(Digest{}, writes("x")) == nil || c.PutPlan(Digest{}, nil) == nil || has(c, Digest{}) {
+		if noted || c.PutFile(Digest{}, writes("x")) == nil || c.PutPlan(Digest{}, Plan{}) == nil || has(c, Digest{}) {
 			t.Errorf("a cache in %q holds something", dir)
 		}
 		c.Trim()
@@ -119,7 +119,7 @@ func TestTrimKeepsTheNewest(t *testing.T) {
 		d := add(t, c, content)
 		c.NoteDigest(Version{Inode: uint64(i)}, d)
 		must(t, os.Chtimes(c.filePath(d), time.Time{}, time.Unix(int64(1000*(i+1)), 0)))
-		must(t, c.PutPlan(d, nil))
+		must(t, c.PutPlan(d, Plan{}))
 		digests = append(digests, d)
 	}
 	c.trim(int64(len("mid") + len("new")))

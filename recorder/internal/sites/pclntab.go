@@ -9,14 +9,16 @@ import (
 
 // What is needed of pcHeader and moduledata, from Go's runtime/symtab.go.
 const (
-	goHeader118       = 0x08_01_0000_fffffff0 // pointer size, instruction unit, padding, magic
-	goHeader120       = 0x08_01_0000_fffffff1
-	goHeaderSize      = 9 * 8
-	goHeaderCount     = 1 * 8
-	goHeaderNames     = 4 * 8
-	goHeaderFunctions = 8 * 8
-	goModuleNames     = 1 * 8
-	goModuleText      = 22 * 8
+	goHeader118        = 0x08_01_0000_fffffff0 // pointer size, instruction unit, padding, magic
+	goHeader120        = 0x08_01_0000_fffffff1
+	goHeaderSize       = 9 * 8
+	goHeaderCount      = 1 * 8
+	goHeaderNames      = 4 * 8
+	goHeaderFiles      = 6 * 8
+	goHeaderAfterFiles = 7 * 8
+	goHeaderFunctions  = 8 * 8
+	goModuleNames      = 1 * 8
+	goModuleText       = 22 * 8
 
 	goBuildInfo = "\xff Go buildinf:"
 )

@@ -28,6 +28,9 @@
 // (loops.go), and goes through the blocks that would serve (probe.go) until one
 // has instructions that a jump can replace (cover.go).
 //
+// [SourceNames] lists the files that a program was compiled from, by Go's
+// function table or by DWARF's line tables (linetable.go).
+//
 // Positions are file offsets, of type int. Virtual addresses are uint64, and
 // are translated as soon as they are read.
 package sites
@@ -35,8 +38,8 @@ package sites
 import "errors"
 
 // Version identifies the analysis, and is part of the key under which its
-// results are cached. It changes whenever Find may give another result.
-const Version = 4
+// results are cached. It changes whenever Find or SourceNames may give another result.
+const Version = 5
 
 // MaxCode is the greatest length of [Detour.Code] and [Probe.Code].
 const MaxCode = 48

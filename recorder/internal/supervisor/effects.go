@@ -121,7 +121,9 @@ func (s *scribe) useFile(kind uint32, f recording.Effect, name []byte) error {
 	if kind == stub.RecordMapFile {
 		f.Op, f.Data = recording.Map, path
 	}
-	s.add(f)
+	if s.add(f); kind == stub.RecordMapFile {
+		s.mapped(digest)
+	}
 	return nil
 }
 
@@ -172,6 +174,7 @@ func (s *scribe) print(kind uint32, r *stub.EffectRecord, data []byte) error {
 		return nil
 	}
 	delete(s.willPrint, s.thread)
+	s.settleTextsAhead()
 	f := recording.Effect{Op: recording.Print, Addr: r.Address, Size: r.Size, Value: r.Value}
 	switch kind {
 	case stub.RecordPrintData:

@@ -39,6 +39,7 @@ type files struct {
 	cache   *filecache.Cache
 	lessons *lessons
 	started time.Time
+	view    viewpoint
 
 	analystArgs []string
 	paused      atomic.Bool // so only code is stored, which has to be rewritten even then
@@ -51,7 +52,8 @@ type files struct {
 type knownFile struct {
 	path    []byte
 	analyst *analyst.Analyst
-	asker   atomic.Int64 // a process that has it mapped
+	asker   atomic.Int64             // a process that has it mapped
+	sources atomic.Pointer[[]string] // that it names, once it is planned
 
 	mu    sync.Mutex
 	reply *stub.Reply // once it is planned
@@ -97,7 +99,8 @@ func (fs *files) identify(f *os.File) stub.Reply {
 			if refusal != stub.GapNone {
 				return stub.Reply{Refusal: refusal}
 			}
-			reply := fs.tree.publishPlan(plan)
+			reply := fs.tree.publishPlan(plan.Sites)
+			k.sources.Store(&plan.Sources)
 			reply.Digest, k.reply = g.digest, &reply
 		}
 		return *k.reply
@@ -185,20 +188,27 @@ func (fs *files) find(digest filecache.Digest) (path []byte, stored bool) {
 	return path, fs.has(digest)
 }
 
+func (fs *files) sourceNames(digest filecache.Digest) []string {
+	if k := fs.lookUp(digest); k != nil && k.sources.Load() != nil {
+		return *k.sources.Load()
+	}
+	return nil
+}
+
 // prepare returns a file's plan, and sees to it that the file gets into the recording.
-func (fs *files) prepare(g *guestFile) (plan []byte, refusal uint32) {
+func (fs *files) prepare(g *guestFile) (plan filecache.Plan, refusal uint32) {
 	if !g.isProgram() {
-		return nil, fs.store(g)
+		return plan, fs.store(g)
 	}
 	plan, packed, err := fs.cache.Open(g.digest)
 	if err != nil {
 		var planning sync.WaitGroup
 		var planErr error
-		planning.Go(func() { plan, planErr = fs.findSites(g) })
+		planning.Go(func() { plan, planErr = fs.analyse(g) })
 		// The cache is not sealed, and erasing a call does not reach it.
 		cached := fs.isCommon(g) && fs.cache.PutFile(g.digest, g.pack) == nil
 		if planning.Wait(); planErr != nil {
-			return nil, stub.GapCannotPatch
+			return plan, stub.GapCannotPatch
 		}
 		if cached && fs.cache.PutPlan(g.digest, plan) == nil {
 			_, packed, _ = fs.cache.Open(g.digest)
@@ -240,5 +250,6 @@ func (fs *files) close() {
 		k.analyst.Rest()
 	}
 	fs.lessons.close()
+	fs.view.close()
 	fs.cache.Trim()
 }

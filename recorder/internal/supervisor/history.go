@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -35,12 +36,16 @@ type history struct {
 	claimDue time.Duration
 	lastCall uuid.UUID // which may be listed more than once
 	pace     pace
+	texts    texts
+	paths    paths
 }
 
 // heritage is what a process takes over from the one that started it.
 type heritage struct {
 	replayable bool // the parent is, at the fork
 	pace       pace
+	texts      texts
+	folder     string
 }
 
 func (s *Supervisor) newHistory(p *process) *history {
@@ -168,9 +173,10 @@ func (h *history) attach(outage error) (next uint64) {
 }
 
 // spawn logs the beginning of a child.
-func (h *history) spawn(thread uint32, at time.Duration, child uint32, order uint64) {
+func (h *history) spawn(thread, call uint32, at time.Duration, child uint32, order uint64) {
+	folder := h.paths.spawn(thread, call)
 	if child != 0 && len(h.heritages) < stub.MaxSlots {
-		h.heritages[child] = heritage{h.isWritable() && !h.inGap && !h.isRecovering(), h.pace}
+		h.heritages[child] = heritage{h.isWritable() && !h.inGap && !h.isRecovering(), h.pace, h.texts, folder}
 	}
 	if child != 0 && !h.inGap {
 		h.calls.Spawned(h.point(thread, at), child)
@@ -186,6 +192,16 @@ func (h *history) inherit(thread uint32, at time.Duration) {
 		h.pace.inherit(&parent.pace, at)
 	} else {
 		h.interrupt(thread, at, describeGap(stub.GapParent, 0))
+	}
+}
+
+// inheritFiles is called at a log's first event, even in a gap.
+func (h *history) inheritFiles() {
+	if parent, ok := h.heritages[h.id]; ok {
+		h.texts, h.paths.folder = parent.texts, parent.folder
+		h.texts.loaded = slices.Clip(h.texts.loaded)
+	} else if v := h.files.view.Load(); v != nil && (h.process.isRoot || h.tree.isContainer()) {
+		h.paths.folder = v.folder
 	}
 }
 

@@ -5,6 +5,7 @@ package supervisor
 import (
 	"time"
 
+	"github.com/reprise-faas/reprise/recorder/internal/sources"
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
 	"github.com/reprise-faas/reprise/recording"
 )
@@ -18,6 +19,7 @@ type keyframe struct {
 	id     uint32
 	log    *recording.LogWriter // nil once it is complete or dropped
 	copied bool                 // it comes through a copier's ring, while the process runs on
+	texts  sources.Archives     // as the process had them
 
 	at, lastRecord time.Duration
 	recovers       bool                    // it ends a gap
@@ -36,7 +38,7 @@ func (h *history) beginKeyframe(thread uint32, at time.Duration, id uint32, copi
 	if !h.isWritable() || h.keyframes[id] != nil || h.pause.inForce {
 		return
 	}
-	k := &keyframe{owner: h, id: id, copied: copied, at: at, lastRecord: h.clock.now(), recovers: h.inGap}
+	k := &keyframe{owner: h, id: id, copied: copied, at: at, lastRecord: h.clock.now(), recovers: h.inGap, texts: h.texts.noted}
 	h.append(&recording.Event{Kind: recording.Keyframe, Thread: thread, Time: at, Number: id})
 	k.log = h.log.CreateKeyframe(id)
 	h.keyframe, h.keyframes[id] = k, k

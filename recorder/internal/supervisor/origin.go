@@ -13,6 +13,7 @@ import (
 
 	"github.com/reprise-faas/reprise/internal/memfile"
 	"github.com/reprise-faas/reprise/recorder/internal/filecache"
+	"github.com/reprise-faas/reprise/recorder/internal/sources"
 	"github.com/reprise-faas/reprise/recording"
 )
 
@@ -30,6 +31,7 @@ type origin struct {
 	id     uint64
 	events []recording.Event
 	files  []filecache.Digest
+	texts  sources.Archives // that the original had loaded
 
 	// While it is being read.
 	pages      *os.File
@@ -112,7 +114,7 @@ func (s *scribe) completeOrigin() {
 		}
 	}
 	o.files = slices.Compact(o.files)
-	s.history.files.addRawLater(digest, o.pages)
+	s.history.files.addRawLater(digest, o.pages, true)
 	s.origin, s.history.origins.coming = nil, nil
 	s.history.knowOrigin(o)
 }
@@ -133,4 +135,5 @@ func (s *scribe) restore(id uint64, at time.Duration) {
 			h.append(&e)
 		}
 	}
+	s.restoreTexts(o)
 }

@@ -33,14 +33,14 @@ func (t *Tree) publishPlan(plan []byte) stub.Reply {
 	}
 }
 
-// findSites returns a file's plan, as the stub reads it.
-func (fs *files) findSites(g *guestFile) ([]byte, error) {
+func (fs *files) analyse(g *guestFile) (plan filecache.Plan, err error) {
 	a := analyst.New(fs.analystArgs, func() (*os.File, error) {
 		fd, err := unix.FcntlInt(g.file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 		return os.NewFile(uintptr(fd), g.file.Name()), err
 	})
 	defer a.Rest()
-	return a.Sites()
+	plan.Sites, plan.Sources, err = a.Survey()
+	return plan, err
 }
 
 func (fs *files) planProbes(digest filecache.Digest, offset uint64, asker int) (reply stub.Reply) {

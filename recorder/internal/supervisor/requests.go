@@ -75,6 +75,9 @@ func (s *server) answer(conn *net.UnixConn) {
 	admitted := err == nil && n == len(bytesOf(&request)) && s.admits(&request)
 	if admitted {
 		defer s.tree.keepBeating()()
+		if s.files.view.Load() == nil {
+			s.files.view.takeFrom(credentialsOf(conn))
+		}
 		reply, rights = s.handle(&request, file, conn)
 	}
 	// While the guest's file is open here, its locks are held and it cannot be executed.
@@ -112,15 +115,17 @@ func (s *server) handle(request *stub.Request, file *os.File, conn *net.UnixConn
 }
 
 // peerPid returns the id that the other end has in this process's namespace, or 0.
-func peerPid(conn *net.UnixConn) (pid int) {
+func peerPid(conn *net.UnixConn) int { return int(credentialsOf(conn).Pid) }
+
+func credentialsOf(conn *net.UnixConn) (credentials unix.Ucred) {
 	if raw, err := conn.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
 			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
-				pid = int(peer.Pid)
+				credentials = *peer
 			}
 		})
 	}
-	return pid
+	return credentials
 }
 
 // keepBeating shows waiting stubs that work goes on, until stop is called.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/reprise-faas/reprise/internal/syscalls"
 	"github.com/reprise-faas/reprise/recorder/internal/sites"
+	"github.com/reprise-faas/reprise/recorder/internal/sources"
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
 	"github.com/reprise-faas/reprise/recording"
 )
@@ -22,9 +23,10 @@ type scribe struct {
 	history *history
 	clock   *clock
 
-	framing  bool      // the records are a keyframe's, whether or not that is being stored
-	keyframe *keyframe // which gets them
-	origin   *origin   // or else this does
+	framing     bool             // the records are a keyframe's, whether or not that is being stored
+	keyframe    *keyframe        // which gets them
+	origin      *origin          // or else this does
+	framedTexts sources.Archives // that either has been given
 
 	thread uint32
 	time   time.Duration   // of the last record that had one
@@ -38,6 +40,7 @@ type scribe struct {
 	starts    int                            // how many programs the process has begun to load
 	willPrint map[uint32][]stub.EffectRecord // by thread, during its call
 	variables []string                       // of the call that the program is started for
+	forked    bool
 	suicide   suicide
 	exit      *int64 // the status of the last call, if that was an exit
 	exiting   bool   // it was exit_group, after which other threads may still run a little
@@ -51,6 +54,9 @@ func (s *scribe) record(kind uint32, record []byte) error {
 	switch {
 	case kind >= stub.RecordWrite:
 		r, data, err := split[stub.EffectRecord](record)
+		if err == nil && kind == stub.RecordSaw {
+			s.history.paths.enter(s.thread, s.call, &s.args, data)
+		}
 		if err != nil || s.destination() == nil && s.origin == nil {
 			return err
 		}
@@ -133,6 +139,7 @@ func (s *scribe) end() {
 }
 
 func (s *scribe) endBatch() {
+	s.settleOverdueTexts()
 	if s.end(); s.isFollowing() {
 		s.history.calls.Advanced(s.history.lastPoint(s.thread, s.time))
 	} else if s.keyframe != nil {
@@ -142,6 +149,7 @@ func (s *scribe) endBatch() {
 
 func (s *scribe) start(r *stub.StartRecord, path string) {
 	at := s.clock.at(r.Ticks)
+	s.settleTexts()
 	if s.end(); !s.framing {
 		s.restart(at, uint32(r.Pid), path)
 	}
@@ -152,7 +160,11 @@ func (s *scribe) start(r *stub.StartRecord, path string) {
 
 func (s *scribe) restart(at time.Duration, pid uint32, program string) {
 	s.exit, s.exiting, s.variables, s.suicide.pid = nil, false, nil, pid
+	if s.starts == 0 && !s.forked {
+		s.history.inheritFiles()
+	}
 	s.starts++
+	s.history.texts = texts{program: program}
 	clear(s.willPrint)
 	s.history.restart(s.thread, at, program)
 }
@@ -160,7 +172,7 @@ func (s *scribe) restart(at time.Duration, pid uint32, program string) {
 // frame sends the following records to a keyframe, or with false back to the log.
 func (s *scribe) frame(framing bool, k *keyframe) {
 	s.abandonOrigin()
-	s.framing, s.keyframe = framing, k
+	s.framing, s.keyframe, s.framedTexts = framing, k, nil
 }
 
 func (s *scribe) enter(r *stub.EnterRecord) {
@@ -168,6 +180,14 @@ func (s *scribe) enter(r *stub.EnterRecord) {
 	s.call, s.args = r.Number, r.Args
 	e.Digest, e.Number, e.Args = r.Digest, r.Number, s.args[:syscalls.Arity(r.Number)]
 	s.suicide.observe(r.Number, &r.Args)
+	switch r.Number {
+	case unix.SYS_ACCEPT, unix.SYS_ACCEPT4:
+		s.beginServing()
+	case unix.SYS_EXIT_GROUP:
+		s.settleTextsAhead()
+	case unix.SYS_FCHDIR: // which has no path to be seen
+		s.history.paths.enter(s.thread, s.call, &s.args, nil)
+	}
 	switch {
 	case s.exiting:
 	case r.Number == unix.SYS_EXIT || r.Number == unix.SYS_EXIT_GROUP:
@@ -191,6 +211,11 @@ func (s *scribe) leave(r *stub.ExitRecord) {
 	if len(s.willPrint) > 0 {
 		delete(s.willPrint, s.thread)
 	}
+	if p := &s.history.paths; len(p.pending) > 0 {
+		if path := p.leave(s.thread, r.Result); path != "" {
+			s.opened(path)
+		}
+	}
 	// Neither of these lets another thread run, so the last call is the one that ends here.
 	switch {
 	case s.call == unix.SYS_LISTEN:
@@ -210,12 +235,15 @@ func (s *scribe) clockRead(r *stub.ClockRecord, value []byte) {
 
 func (s *scribe) other(kind uint32, r *stub.EventRecord) error {
 	at, h := s.clock.at(r.Ticks), s.history
+	if kind == stub.RecordChild || kind == stub.RecordKeyframe || kind == stub.RecordFault {
+		s.settleTexts()
+	}
 	s.end()
 	switch kind {
 	case stub.RecordThread:
 		s.thread = r.Number
 	case stub.RecordChild:
-		h.spawn(s.thread, at, r.Number, r.Address)
+		h.spawn(s.thread, s.call, at, r.Number, r.Address)
 	case stub.RecordGap:
 		s.gap(describeGap(r.Number, r.Address), at)
 		s.frame(false, nil)
@@ -228,6 +256,10 @@ func (s *scribe) other(kind uint32, r *stub.EventRecord) error {
 		s.frame(true, nil)
 		s.beginOrigin(r.Address)
 	case stub.RecordStateEnd:
+		if s.keyframe != nil {
+			s.noteTexts(s.framedTexts, s.keyframe.texts)
+			s.end()
+		}
 		s.keyframe.append(&recording.Event{Kind: recording.End, Thread: s.thread, Time: at, Number: recording.Detached})
 		s.keyframe.complete()
 		s.completeOrigin()
@@ -262,7 +294,8 @@ func (s *scribe) plain(kind uint32, r *stub.EventRecord, at time.Duration) error
 		s.history.inherit(s.thread, at)
 	}
 	if plain == recording.Forked {
-		s.suicide.pid = r.Number
+		s.suicide.pid, s.forked = r.Number, true
+		s.history.inheritFiles()
 	}
 	e := s.begin(plain, at)
 	e.Digest, e.Number, e.Address = r.Digest, r.Number, r.Address
@@ -282,7 +315,7 @@ func (s *scribe) gap(reason string, at time.Duration) {
 	s.end()
 	s.abandonOrigin()
 	clear(s.willPrint)
-	s.exit = nil
+	s.exit, s.history.paths = nil, paths{}
 	if k := s.keyframe; k.isWritable() && k.owner != s.history {
 		k.owner.failKeyframe(reason)
 	}
@@ -292,6 +325,7 @@ func (s *scribe) gap(reason string, at time.Duration) {
 // finish ends the log. A write that was under way when the process was killed has nearly always
 // happened: whoever reads it often kills the writer before that runs again.
 func (s *scribe) finish(ending recording.Ending, result int64) {
+	s.settleTexts()
 	s.end()
 	s.abandonOrigin()
 	for thread, prints := range s.willPrint {

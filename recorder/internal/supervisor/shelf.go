@@ -128,9 +128,9 @@ func (s *shelf) addLater(digest filecache.Digest, common bool, packed *os.File) 
 	s.enqueue(digest, &waitingFile{file: packed, common: common})
 }
 
-// addRawLater takes over a common file, which is packed only if the store lacks it.
-func (s *shelf) addRawLater(digest filecache.Digest, content *os.File) {
-	s.enqueue(digest, &waitingFile{file: content, raw: true, common: true})
+// addRawLater takes over a file, which is packed only if the store lacks it.
+func (s *shelf) addRawLater(digest filecache.Digest, content *os.File, common bool) {
+	s.enqueue(digest, &waitingFile{file: content, raw: true, common: common})
 }
 
 func (s *shelf) enqueue(digest filecache.Digest, p *waitingFile) {

@@ -26,6 +26,7 @@ func (s *scribe) socket(kind uint32, r *stub.SocketRecord, data []byte) error {
 	}
 	calls, fd := s.history.calls, int32(r.Fd)
 	s.time = s.clock.at(r.Ticks)
+	s.settleTextsAhead()
 	s.makeRoom()
 	switch kind {
 	case stub.RecordReceived:

@@ -102,7 +102,7 @@ func (s *Supervisor) storeBundle() {
 	if file, err := memfileOf(b.content); err == nil {
 		digest := sha256.Sum256(b.content)
 		b.name = string(digest[:])
-		s.files.addRawLater(digest, file)
+		s.files.addRawLater(digest, file, true)
 	}
 	b.content = nil
 }

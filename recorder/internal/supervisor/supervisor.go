@@ -102,6 +102,7 @@ type Supervisor struct {
 	heritages map[uint32]heritage  // of the logs that are about to begin
 	origins   origins
 	staples   staples
+	library   library
 	report    Report
 }
 
@@ -111,6 +112,9 @@ func New(tree *Tree, config Config) *Supervisor {
 		tree: tree, config: config, clock: newClock(config.Started),
 		files: newFiles(tree, &config), markDue: never,
 		histories: map[uint32]*history{}, keyframes: map[uint32]*keyframe{}, heritages: map[uint32]heritage{},
+	}
+	if s.library = newLibrary(s.files); !tree.isContainer() {
+		s.files.view.takeOwn()
 	}
 	s.examiner = objects.NewExaminer(objects.ExaminerConfig{
 		Environ: config.Environ, Files: tree.guestFiles(), Forward: config.Forward, Stores: config.Stores, Keep: s.files.keep,

@@ -42,7 +42,7 @@ func (p *process) capture(emit func(*recording.Event) error) error {
 		return errors.New("the process's state is not known there")
 	}
 	c := capture{guest: p.guest, time: p.time, emit: emit, batch: make([]byte, batchSize), original: make([]byte, pageSize)}
-	steps := []func() error{p.sync, c.check, c.begin, c.sharedSources, c.mappings, c.memory, c.protections, c.threads}
+	steps := []func() error{p.sync, c.check, c.begin, c.sharedSources, c.mappings, c.memory, c.protections, c.threads, c.textNotes}
 	for _, step := range steps {
 		if err := step(); err != nil {
 			return err

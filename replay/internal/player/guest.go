@@ -23,6 +23,7 @@ type guest struct {
 	free     []int
 	selected int
 	shared   map[string]uint64 // offsets in sources.shared, by name
+	archives archives
 }
 
 const (
@@ -53,6 +54,7 @@ func (g *guest) fork() (*guest, error) {
 	return &guest{
 		Executor: e, session: g.session, slots: maps.Clone(g.slots), free: slices.Clone(g.free),
 		selected: g.selected, shared: map[string]uint64{}, start: g.start, space: g.space.clone(),
+		archives: maps.Clone(g.archives),
 	}, nil
 }
 
@@ -105,7 +107,7 @@ func (g *guest) selectThread(thread uint32) error {
 // a keyframe mostly need not.
 func (g *guest) needsFiles(f *recording.Effect) bool {
 	switch f.Op {
-	case recording.Map, recording.Unmap, recording.Protect, recording.SetRegisters, recording.SetVectors:
+	case recording.Map, recording.Unmap, recording.Protect, recording.SetRegisters, recording.SetVectors, recording.Texts:
 		return false
 	case recording.Write, recording.Copy:
 		return f.Source.Kind == recording.File || g.space.showsFile(f.Addr, max(f.Size, uint64(len(f.Data))))
@@ -143,6 +145,8 @@ func (g *guest) applyEffect(thread uint32, f *recording.Effect) error {
 		g.Discard(f.Addr, f.Size)
 	case recording.Release:
 		return g.release(f.Source.Name)
+	case recording.Texts:
+		g.noteTexts(f)
 	case recording.Sent:
 		g.Check(f.Addr, f.Size, f.Value)
 		g.session.response.take(f)

@@ -93,7 +93,9 @@ func (s *sources) anticipate(effects []recording.Effect) {
 	for i := range effects {
 		switch f := &effects[i]; f.Source.Kind {
 		case recording.File:
-			s.file(f.Source.Name)
+			if f.Op != recording.Texts {
+				s.file(f.Source.Name)
+			}
 		case recording.Pages:
 			s.recording.Prefetch(f.Offset)
 		}
