@@ -1,6 +1,9 @@
 package main
 
 import (
+	"errors"
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-faas/reprise/internal/operation"
@@ -18,8 +21,11 @@ on stderr, and status 0. A recording gives its command's stdout, stderr and exit
 All are computed afresh. The status is 125 if the replay diverged, or the recording is
 incomplete or damaged.
 
+--print adds a print to Python, Node.js or Go code afterwards, and lists each of its hits in
+place of the output. The expression is evaluated just before its line runs.
+
 ` + referenceHelp,
-		Example: "  reprise replay 019b54e2-7c1a\n  reprise replay ./failure",
+		Example: "  reprise replay 019b54e2-7c1a\n  reprise replay ./failure\n  reprise replay 019b54e2-7c1a --print handler.py:42='order.total'",
 		Args:    oneReference,
 	}
 	where, flags := addTargetFlags(cmd), cmd.Flags()
@@ -28,8 +34,22 @@ incomplete or damaged.
 	flags.BoolVarP(&q.Include, "include", "i", false, "print the response's head before its body")
 	flags.BoolVarP(&q.Verbose, "verbose", "v", false, "say how much was replayed")
 	flags.BoolVar(&q.JSON, "json", false, "print one JSON object that holds the output")
+	prints := flags.StringArray("print", nil, "list a `FILE:LINE=EXPRESSION` each time that the line runs; may be repeated")
+	count := flags.Bool("count", false, "print only how many instructions were run")
+	log := addLogFlag(cmd)
+	for _, other := range []string{"from", "include", "verbose"} {
+		cmd.MarkFlagsMutuallyExclusive("print", "count", other)
+	}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		q.Named = where.named(args[0])
+		switch debugged := (operation.Debugged{Replayed: q.Replayed, Log: *log}); {
+		case len(*prints) > 0:
+			return run(where, operation.Prints, operation.PrintsQuery{Debugged: debugged, Prints: *prints}, printer(q.JSON, describePrinted))
+		case *log != 0:
+			return usageError(cmd, errors.New("--log goes with --print"))
+		case *count:
+			return run(where, operation.Count, q.Replayed, printer(q.JSON, func(c operation.CountReport) string { return fmt.Sprintln(c.Instructions) }))
+		}
 		return run(where, operation.Replay, q, printJSON)
 	}
 	return cmd

@@ -19,6 +19,9 @@ import (
 // maxScene bounds the memory that a scene's events take.
 const maxScene = 1 << 30
 
+// ErrEmptyScene means that the guest runs at none of the events that were asked for.
+var ErrEmptyScene = errors.New("no events there that can be replayed")
+
 // A Scene is a part of one log, in one address space and with no gap, that can be replayed any number
 // of times. It and its guests must be used by the goroutine that opened it.
 type Scene struct {
@@ -97,7 +100,7 @@ func (s *Scene) read(r *recording.Recording, first, last uint64) error {
 		}
 	}
 	if len(s.Events) == 0 {
-		return fmt.Errorf("log %d has no events there that can be replayed; `reprise show` lists what it has", s.Log)
+		return fmt.Errorf("log %d has %w; `reprise show` lists what it has", s.Log, ErrEmptyScene)
 	}
 	return nil
 }

@@ -126,15 +126,17 @@ func (g *Guest) Play(i int) error {
 	return nil
 }
 
-// Conclude is Play for a Step event whose instructions have been run already.
-func (g *Guest) Conclude(i int, registers *executor.Registers) error {
+// Conclude is Play for an event at which the selected thread has arrived already.
+func (g *Guest) Conclude(i int, arrival uint64, registers *executor.Registers) error {
 	e := &g.scene.Events[i]
 	digested, _ := binary.Append(nil, binary.LittleEndian, registers[:recording.RIP+1])
-	if crc32.Checksum(digested, crc32.MakeTable(crc32.Castagnoli)) != e.Digest {
-		return g.Explain(&executor.Failure{Event: g.scene.Number(i), Arrival: executor.ArrivalStep, Registers: *registers})
+	if arrival != expectedArrival(e) || crc32.Checksum(digested, crc32.MakeTable(crc32.Castagnoli)) != e.Digest {
+		return g.Explain(&executor.Failure{Event: g.scene.Number(i), Arrival: arrival, Registers: *registers})
 	}
 	g.SetEvent(g.scene.Number(i))
-	g.process.time = e.Time
+	if g.process.time = e.Time + e.Duration; e.Kind == recording.Call {
+		g.SetResult(e.Result)
+	}
 	return g.process.guest.applyEffects(e)
 }
 

@@ -73,3 +73,6 @@ func (b *archiveBuffer) Write(p []byte) (int, error) {
 	b.content = append(b.content, p...)
 	return len(p), nil
 }
+
+// Texts is texts, for a scene's guest.
+func (g *Guest) Texts() (map[string][]byte, error) { return g.process.guest.texts() }

@@ -15,7 +15,7 @@ import (
 // textsAt returns the source files that a process has before an event.
 func textsAt(t *testing.T, r *recording.Recording, log uint32, event uint64, o Options) (map[string]string, error) {
 	t.Helper()
-	s, p, err := seek(r, log, event, o.withDefaults(), false)
+	s, p, err := seek(r, log, event, o.withDefaults(), needs{})
 	must(t, err)
 	defer s.close()
 	texts, err := p.guest.texts()

@@ -179,7 +179,7 @@ func (c *Cursor) runPiece(to Position, limit uint64, h translate.Hooks) (stopped
 			return false, err
 		}
 	}
-	if outcome != translate.Arrived && c.at.Steps < mostAnyway+mostPerNanosecond*uint64(t.took(event)) {
+	if outcome != translate.Arrived && c.at.Steps < mostAnyway+mostPerNanosecond*uint64(t.Took(event)) {
 		return outcome == translate.Stopped, t.checkpointIfDue(c)
 	}
 	if t.lengths[event] = c.at.Steps; t.Events[event].Kind != recording.Step {
@@ -187,7 +187,7 @@ func (c *Cursor) runPiece(to Position, limit uint64, h translate.Hooks) (stopped
 	} else if err := c.enterThread(); err != nil {
 		return false, err
 	}
-	return false, c.passEvent(c.guest.Conclude(event, c.registers))
+	return false, c.passEvent(c.guest.Conclude(event, executor.ArrivalStep, c.registers))
 }
 
 // length returns after how many instructions the present event comes, if that does not show by itself.

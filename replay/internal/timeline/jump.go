@@ -42,7 +42,7 @@ func (c *Cursor) measureJump() (uint64, error) {
 	if t.lengths[event] = scout.at.Steps; !found {
 		t.lengths[event] = 0
 		t.remark(fmt.Sprintf("the %v before event %d:%d are unverified, and are skipped: the thread was preempted by force, "+
-			"and running it did not lead to the recorded state", t.took(event), t.Log, t.Number(event)))
+			"and running it did not lead to the recorded state", t.Took(event), t.Log, t.Number(event)))
 	}
 	return t.lengths[event], nil
 }
@@ -64,7 +64,7 @@ func (c *Cursor) findJumpEnd() (found bool, err error) {
 		t.Translator.SetTap(e.Address, tap)
 		return found || len(tap.When) > translate.MaxOperands, err
 	}}
-	for most := jumpAnyway + jumpPerNanosecond*uint64(t.took(c.at.Event)); c.at.Steps < most; {
+	for most := jumpAnyway + jumpPerNanosecond*uint64(t.Took(c.at.Event)); c.at.Steps < most; {
 		if t.Interrupted() {
 			return false, ErrInterrupted
 		} else if outcome, err := c.translate(piece, hooks); outcome != translate.Spent || err != nil {

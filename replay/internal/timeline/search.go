@@ -50,7 +50,12 @@ func (s Search[T]) Forwards(from *Cursor, to Position) (done bool, err error) {
 
 // Backwards visits what lies before a position, the latest first.
 func (s Search[T]) Backwards(t *Timeline, before Position) (done bool, err error) {
-	for t.Start().Before(before) {
+	return s.BackTo(t, before, t.Start())
+}
+
+// BackTo is Backwards, and need not look beyond a limit. It may do so.
+func (s Search[T]) BackTo(t *Timeline, before, limit Position) (done bool, err error) {
+	for limit.Before(before) {
 		var seen []Sighting[T]
 		if before, seen, err = s.lastStretch(t, before); err != nil {
 			return false, err

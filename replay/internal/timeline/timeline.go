@@ -43,7 +43,7 @@ const (
 type Timeline struct {
 	*player.Scene
 	Translator *translate.Translator
-	// Interrupted is asked now and then whether to give up.
+	// Interrupted is asked now and then whether to give up. It is to say so once for each time that it is wanted.
 	Interrupted func() bool
 
 	remark       func(text string)
@@ -68,7 +68,7 @@ func New(s *player.Scene, remark func(text string)) (*Timeline, error) {
 		remark: remark, work: make([]int64, len(s.Events)+1), lengths: map[int]uint64{},
 	}
 	for i := range s.Events {
-		t.work[i+1] = t.work[i] + workPerEvent + workPerNanosecond*int64(t.took(i))
+		t.work[i+1] = t.work[i] + workPerEvent + workPerNanosecond*int64(t.Took(i))
 		t.noteChanges(i)
 	}
 	guest, err := s.Opening.Copy()
@@ -80,8 +80,8 @@ func New(s *player.Scene, remark func(text string)) (*Timeline, error) {
 	return t, first.settle()
 }
 
-// took returns how long an event's thread ran before it, when it was recorded.
-func (t *Timeline) took(i int) time.Duration {
+// Took returns how long an event's thread ran before it, when it was recorded.
+func (t *Timeline) Took(i int) time.Duration {
 	if i == 0 || !player.Runs(&t.Events[i]) {
 		return 0
 	}

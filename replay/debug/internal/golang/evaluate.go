@@ -1,0 +1,249 @@
+//go:build linux && amd64
+
+package golang
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"go/ast"
+	"go/constant"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"strconv"
+	"strings"
+
+	"github.com/go-delve/delve/pkg/dwarf/godwarf"
+
+	"github.com/reprise-faas/reprise/replay/debug/internal/program"
+)
+
+// A result is a value of the program's, or else a constant. With neither, it is nil.
+type result struct {
+	value
+	constant constant.Value
+}
+
+var errUnavailable = errors.New("the compiler has done away with that value here; step back to where it is still used")
+
+// evaluate takes Go's expressions, without conversions and without calls other than len and cap.
+func (s *scope) evaluate(expression string) (shown program.Value, err error) {
+	tree, err := parser.ParseExpr(expression)
+	if err != nil {
+		return shown, fmt.Errorf("that is no Go expression: %w", err)
+	}
+	r, err := s.eval(tree)
+	switch {
+	case err != nil:
+		return shown, err
+	case r.Program != nil:
+		return r.show(expression), nil
+	case r.constant == nil:
+		return program.Value{Name: expression, Text: "nil"}, nil
+	}
+	text := r.constant.ExactString()
+	if r.constant.Kind() == constant.Float {
+		number, _ := constant.Float64Val(r.constant)
+		text = strconv.FormatFloat(number, 'g', -1, 64)
+	}
+	return program.Value{Name: expression, Text: text, True: text == "true"}, nil
+}
+
+func (s *scope) eval(tree ast.Expr) (result, error) {
+	switch e := tree.(type) {
+	case *ast.ParenExpr:
+		return s.eval(e.X)
+	case *ast.BasicLit:
+		return result{constant: constant.MakeFromLiteral(e.Value, e.Kind, 0)}, nil
+	case *ast.Ident:
+		return s.lookUp(e.Name)
+	case *ast.SelectorExpr:
+		return s.selectField(e)
+	case *ast.StarExpr:
+		pointer, err := s.operand(e.X)
+		if err == nil && pointer.target().missing {
+			err = fmt.Errorf("%s points to nothing", types.ExprString(e.X))
+		}
+		return result{value: pointer.target()}, err
+	case *ast.IndexExpr:
+		return s.index(e)
+	case *ast.CallExpr:
+		return s.measure(e)
+	case *ast.UnaryExpr:
+		x, err := s.scalar(e.X)
+		if err != nil {
+			return result{}, err
+		}
+		return compute(tree, func() constant.Value { return constant.UnaryOp(e.Op, x, 0) })
+	case *ast.BinaryExpr:
+		return s.binary(e)
+	}
+	return result{}, fmt.Errorf("%s is not an expression that can be evaluated here", types.ExprString(tree))
+}
+
+func (s *scope) lookUp(name string) (result, error) {
+	for _, v := range s.variables() {
+		if v.name == name {
+			return result{value: v.value}, nil
+		}
+	}
+	function := nameOf(s.call)
+	base := strings.LastIndexByte(function, '/') + 1
+	pack, _, _ := strings.Cut(function[base:], ".")
+	if v, ok := s.info.global(s.Program, function[:base]+pack+"."+name); ok {
+		return result{value: v}, nil
+	} else if name == "true" || name == "false" {
+		return result{constant: constant.MakeBool(name == "true")}, nil
+	} else if name == "nil" {
+		return result{}, nil
+	}
+	return result{}, fmt.Errorf("there is no variable %s here", name)
+}
+
+// operand evaluates to a value of the program's.
+func (s *scope) operand(tree ast.Expr) (value, error) {
+	r, err := s.eval(tree)
+	if err != nil || r.Program == nil {
+		return value{Program: s.Program, missing: true}, cmp.Or(err, fmt.Errorf("%s is not a variable", types.ExprString(tree)))
+	} else if r.missing {
+		return r.value, errUnavailable
+	}
+	return r.concrete(), nil
+}
+
+func (s *scope) selectField(e *ast.SelectorExpr) (result, error) {
+	v, err := s.operand(e.X)
+	if global, ok := s.info.global(s.Program, types.ExprString(e)); ok && err != nil {
+		return result{value: global}, nil
+	} else if err != nil {
+		return result{}, err
+	}
+	// Embedded fields are searched from the shallowest.
+	for queue := []value{v}; len(queue) > 0 && len(queue) < program.MaxParts; queue = queue[1:] {
+		holder := queue[0]
+		if _, ok := underlying(holder.typ).(*godwarf.PtrType); ok {
+			if holder = holder.target(); holder.missing && len(queue) == 1 {
+				return result{}, fmt.Errorf("%s is nil, or is not available here", types.ExprString(e.X))
+			}
+		}
+		for _, f := range holder.fields() {
+			if f.Name == e.Sel.Name {
+				return result{value: holder.field(f.Name)}, nil
+			} else if f.Embedded && !holder.missing {
+				queue = append(queue, holder.field(f.Name))
+			}
+		}
+	}
+	return result{}, fmt.Errorf("%s has no field %s", v.shortType(), e.Sel.Name)
+}
+
+func (s *scope) index(e *ast.IndexExpr) (result, error) {
+	v, err := s.operand(e.X)
+	if err != nil {
+		return result{}, err
+	}
+	key, err := s.scalar(e.Index)
+	if err != nil {
+		return result{}, err
+	}
+	if _, isMap := underlying(v.typ).(*godwarf.MapType); isMap {
+		for _, each := range v.entries(8 * maxGroups) {
+			if other, err := each.key.scalar(); err == nil && other.ExactString() == key.ExactString() {
+				return result{value: each.value}, nil
+			}
+		}
+		return result{}, fmt.Errorf("%s has no key %s", types.ExprString(e.X), key)
+	}
+	if key.Kind() == constant.Int {
+		if i, exact := constant.Int64Val(key); exact && i >= 0 && i < int64(v.length()) {
+			return result{value: v.element(int(i))}, nil
+		}
+	}
+	return result{}, fmt.Errorf("%s has %d elements, and none at %s", types.ExprString(e.X), v.length(), key)
+}
+
+func (s *scope) measure(e *ast.CallExpr) (result, error) {
+	name := types.ExprString(e.Fun)
+	if name != "len" && name != "cap" || len(e.Args) != 1 {
+		return result{}, errors.New("of functions, only len and cap can be called")
+	}
+	v, err := s.operand(e.Args[0])
+	if size := v.field(name); size.typ != nil && !size.isKnown() {
+		return result{}, errUnavailable
+	} else if size.typ != nil {
+		return result{value: size}, err
+	}
+	return result{constant: constant.MakeInt64(int64(v.length()))}, err
+}
+
+func (s *scope) scalar(tree ast.Expr) (constant.Value, error) {
+	r, err := s.eval(tree)
+	switch {
+	case err != nil:
+		return nil, err
+	case r.Program != nil:
+		return r.scalar()
+	case r.constant == nil:
+		return constant.MakeInt64(0), nil
+	}
+	return r.constant, nil
+}
+
+// scalar gives a pointer, or anything else that can be nil, as its first word.
+func (v value) scalar() (constant.Value, error) {
+	if !v.isKnown() {
+		return nil, errUnavailable
+	}
+	switch underlying(v.typ).(type) {
+	case *godwarf.BoolType:
+		return constant.MakeBool(v.unsigned() != 0), nil
+	case *godwarf.IntType:
+		return constant.MakeInt64(v.signed()), nil
+	case *godwarf.FloatType:
+		return constant.MakeFloat64(v.float()), nil
+	case *godwarf.StringType:
+		return constant.MakeString(v.text()), nil
+	case *godwarf.StructType, *godwarf.ArrayType, *godwarf.ComplexType:
+		return nil, fmt.Errorf("a %s cannot be computed with", v.shortType())
+	}
+	return constant.MakeUint64(v.unsigned()), nil
+}
+
+func (s *scope) binary(e *ast.BinaryExpr) (result, error) {
+	x, err := s.scalar(e.X)
+	if err != nil {
+		return result{}, err
+	} else if x.Kind() == constant.Bool && (e.Op == token.LAND && !constant.BoolVal(x) || e.Op == token.LOR && constant.BoolVal(x)) {
+		return result{constant: x}, nil
+	}
+	y, err := s.scalar(e.Y)
+	if err != nil {
+		return result{}, err
+	}
+	isNumber := func(v constant.Value) bool { return v.Kind() == constant.Int || v.Kind() == constant.Float }
+	return compute(e, func() constant.Value {
+		switch {
+		case x.Kind() != y.Kind() && (!isNumber(x) || !isNumber(y)):
+			return constant.MakeUnknown()
+		case e.Op.Precedence() == token.EQL.Precedence():
+			return constant.MakeBool(constant.Compare(x, e.Op, y))
+		case e.Op == token.SHL, e.Op == token.SHR:
+			count, _ := constant.Uint64Val(y)
+			return constant.Shift(x, e.Op, uint(min(count, 1024)))
+		case e.Op == token.QUO && x.Kind() == constant.Int && y.Kind() == constant.Int:
+			return constant.BinaryOp(x, token.QUO_ASSIGN, y) // which that package takes for whole division
+		}
+		return constant.BinaryOp(x, e.Op, y)
+	})
+}
+
+// compute runs an operation of package constant, which panics at operands that do not suit it.
+func compute(tree ast.Expr, operation func() constant.Value) (r result, err error) {
+	defer func() {
+		if recover() != nil || r.constant.Kind() == constant.Unknown {
+			err = fmt.Errorf("%s cannot be computed with those operands", types.ExprString(tree))
+		}
+	}()
+	return result{constant: operation()}, nil
+}

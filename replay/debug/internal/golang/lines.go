@@ -1,0 +1,108 @@
+//go:build linux && amd64
+
+package golang
+
+import (
+	"github.com/reprise-faas/reprise/replay/debug/internal/program"
+	"github.com/reprise-faas/reprise/replay/internal/timeline"
+	"github.com/reprise-faas/reprise/replay/internal/translate"
+)
+
+// By Go's calling convention, r14 holds the goroutine.
+const rsp, r14 = 4, 14
+
+var lineTap = &translate.Tap{Values: []translate.Operand{translate.Register(r14), translate.Field(r14, gStackTop), translate.Register(rsp)}}
+
+// A statement is an instruction at which a line begins or goes on.
+type statement struct {
+	pc        uint64
+	path      string
+	line      int
+	user      bool
+	minor     bool
+	frameSize uint64
+	instance  uint64 // of a function, which may be inlined
+}
+
+// frameKey does not change when a stack is moved.
+func frameKey(goroutine, stackTop, returnSlot, instance uint64) uint64 {
+	return program.Key(goroutine, stackTop-returnSlot, instance)
+}
+
+// statementsOf returns a file's. Of those on one line in one instance of a function, the first is major.
+func (p *Program) statementsOf(file string) []statement {
+	if known, ok := p.lines[file]; ok {
+		return known
+	}
+	type lineOfInstance struct {
+		instance uint64
+		line     int
+	}
+	var all []statement
+	seen, user := map[lineOfInstance]bool{}, p.isUser(file)
+	for _, f := range p.inFile[file] {
+		for _, pc := range p.beginnings(f) {
+			if path, line := f.lineAt(pc); path == file {
+				s := statement{pc: pc, path: file, line: line, user: user, frameSize: f.frameSize(pc), instance: p.instanceAt(f, pc)}
+				s.minor, seen[lineOfInstance{s.instance, line}] = seen[lineOfInstance{s.instance, line}], true
+				all = append(all, s)
+			}
+		}
+	}
+	p.lines[file] = all
+	return all
+}
+
+// beginnings returns where a function's lines begin. Its header is left out unless it is all there is:
+// that code runs before the frame exists, and again each time that the stack has to grow.
+func (p *Program) beginnings(f function) (body []uint64) {
+	candidates := p.info.statements(f)
+	if len(candidates) == 0 {
+		for r := range f.runs(funcLines) {
+			candidates = append(candidates, r.start)
+		}
+	}
+	home, _ := f.lineAt(f.entry)
+	for _, pc := range candidates {
+		if file, line := f.lineAt(pc); file != home || line != f.startLine() {
+			body = append(body, pc)
+		}
+	}
+	if len(body) == 0 {
+		return []uint64{f.entry}
+	}
+	return body
+}
+
+func (p *Program) instanceAt(f function, pc uint64) uint64 {
+	if calls := p.info.callsAt(f, pc); len(calls) > 1 {
+		return uint64(calls[0].Offset)
+	}
+	return f.entry
+}
+
+// Search is as for a program.Program.
+func (p *Program) Search(d program.Direction, s program.Selection, visit func(program.Hit) (bool, error)) (bool, error) {
+	wanted := map[uint64]*statement{}
+	for file := range p.inFile {
+		if lines, user := s.Lines(file), s.User && p.isUser(file); user || lines != nil {
+			statements := p.statementsOf(file)
+			for i, each := range statements {
+				if user || lines[each.line] {
+					wanted[each.pc] = &statements[i]
+					p.Translator.SetTap(each.pc, lineTap)
+				}
+			}
+		}
+	}
+	return p.Visit(d, timeline.Search[program.Hit]{Hooks: func(c *timeline.Cursor, see func(timeline.Position, program.Hit)) translate.Hooks {
+		return translate.Hooks{Tapped: func(step, pc uint64, _ *translate.Tap, values []uint64) {
+			if s := wanted[pc]; s != nil {
+				see(c.Step(step), program.Hit{
+					Thread: values[0], Frame: frameKey(values[0], values[1], values[2]+s.frameSize, s.instance),
+					Path: s.path, Line: s.line, User: s.user, Minor: s.minor,
+				})
+			}
+		}}
+	}}, visit)
+}

@@ -1,0 +1,108 @@
+// Runs inside a diversion of a Node.js process, and gives the debugger an inspector session there.
+//
+// A session in the thread itself answers at once, even during a pause. So each event is sent to the
+// debugger, whose commands are then served until it says to go on. Both travel by a descriptor that only
+// the diversion knows. Hits are too many for that, and are left in memory that the debugger reads.
+(() => {
+  "use strict";
+
+  // These are as in agent.go.
+  const CHANNEL = 0x3fff0000;
+  const [COUNT, STOP_AT, TURN, HITS] = [0, 1, 2, 3];
+  const [BATCH, HIT_SIZE, HOT] = [1000, 3, 500];
+
+  const builtin = (name) => (process.getBuiltinModule ?? process.mainModule.require.bind(process.mainModule))(name);
+  const { readSync, writeSync } = builtin("fs");
+  const session = new (builtin("inspector").Session)();
+  const shared = new Int32Array(new ArrayBuffer(4 * (HITS + BATCH * HIT_SIZE)));
+  const inbox = Buffer.allocUnsafeSlow(1 << 20);
+  const passes = [];
+  let scripts = [];
+  let paused, serving;
+
+  // A task is what began in one turn of the event loop, and all that it has awaited since.
+  const tasks = new WeakMap();
+  let resumedTask;
+  const task = () => resumedTask ?? shared[TURN];
+  builtin("v8").promiseHooks.createHook({
+    init: (promise) => void tasks.set(promise, task()),
+    before: (promise) => void (resumedTask = tasks.get(promise)),
+    after: () => void (resumedTask = undefined),
+  });
+
+  // Returns the frames of files, without those of this agent and of breakpoints' conditions.
+  function callSites() {
+    const saved = Object.getOwnPropertyDescriptors(Error);
+    Error.stackTraceLimit = 200;
+    Error.prepareStackTrace = (_, sites) => sites;
+    const sites = new Error().stack;
+    for (const name of ["stackTraceLimit", "prepareStackTrace"]) {
+      if (saved[name]) Object.defineProperty(Error, name, saved[name]);
+      else delete Error[name];
+    }
+    return sites.filter((site) => site.getFileName());
+  }
+
+  // Tells a call from the others of its task: by where its function begins, and how deep it has recursed.
+  function identify(sites, index) {
+    const begins = (site) => site.getEnclosingLineNumber() * 65599 + site.getEnclosingColumnNumber();
+    const [own, file] = [begins(sites[index]), sites[index].getFileName()];
+    const outer = sites.slice(index + 1).filter((site) => begins(site) === own && site.getFileName() === file);
+    return (own * 1021 + outer.length) | 0;
+  }
+
+  // Is the condition of each breakpoint.
+  function hit(site) {
+    const count = ++shared[COUNT];
+    shared.set([site, task(), identify(callSites(), 0)], HITS + (count % BATCH) * HIT_SIZE);
+    passes[site] = (passes[site] ?? 0) + 1;
+    return count === shared[STOP_AT] || count % BATCH === 0 || passes[site] === HOT;
+  }
+
+  function describeStack() {
+    const sites = callSites();
+    const calls = sites.map((site, index) => ({
+      url: site.getFileName(),
+      functionName: site.getFunctionName(),
+      lineNumber: site.getLineNumber() - 1,
+      columnNumber: site.getColumnNumber() - 1,
+      awaits: site.isAsync(),
+      call: identify(sites, index),
+    }));
+    return { ...paused, calls };
+  }
+
+  function perform({ method, params }) {
+    if (method === "stack") return { result: describeStack() };
+    if (method === "scripts") return { result: scripts.splice(0) };
+    let answer;
+    session.post(method, params, (error, result) => (answer = { error: error?.message, result }));
+    return answer ?? { error: "the inspector did not answer" };
+  }
+
+  function serve(message) {
+    const wasServing = serving;
+    for (serving = true; ; ) {
+      writeSync(CHANNEL, JSON.stringify(message));
+      const command = JSON.parse(inbox.toString("utf8", 0, readSync(CHANNEL, inbox, 0, inbox.length, null)));
+      if (command.method === "resume") break;
+      message = perform(command);
+    }
+    serving = wasServing;
+  }
+
+  session.connect();
+  session.on("Debugger.scriptParsed", ({ params: { scriptId, url, sourceMapURL } }) => {
+    if (!url) return;
+    scripts.push({ scriptId, url, sourceMapURL });
+    if (!serving && !url.startsWith("node:")) serve({ event: "script" });
+  });
+  session.on("Debugger.paused", ({ params }) => {
+    if (serving) return;
+    paused = params;
+    serve({ event: params.reason, task: task() });
+  });
+  Object.defineProperty(globalThis, "__reprise", { value: hit });
+  readSync(CHANNEL + 1, shared, 0, 4, null); // which tells its address
+  serve({ event: "start" });
+})();

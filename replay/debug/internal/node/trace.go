@@ -1,0 +1,214 @@
+//go:build linux && amd64
+
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"sort"
+	"strings"
+	"time"
+
+	"github.com/reprise-faas/reprise/replay/debug/internal/program"
+	"github.com/reprise-faas/reprise/replay/internal/diversion"
+	"github.com/reprise-faas/reprise/replay/internal/timeline"
+)
+
+const (
+	// forkSpacing is how long a run takes from one of a trace's forks to the next, until they are too many.
+	forkSpacing = 60 * time.Millisecond
+	maxForks    = 24
+	maxEntries  = 1 << 20
+	// Code with breakpoints is only interpreted, and may take this many times as long as it did.
+	slowdown = 100
+	// A run that has no recorded output left to make gets this long.
+	afterwards = time.Second
+)
+
+// A trace is all that a run has shown.
+type trace struct {
+	entries []entry
+	forks   []*run
+	marks   []mark
+	folded  map[place]bool
+	crowded bool // some of the user's lines have no breakpoint
+}
+
+// An entry is a hit, or an exception.
+type entry struct {
+	program.Hit
+	thrown *thrown
+}
+
+type thrown struct {
+	stack              string // with its name and message, if it is an Error
+	belowUser, rejects bool
+}
+
+// A mark says how many entries there were when an event was answered from.
+type mark struct{ event, count int }
+
+// countAt returns how many came before an event.
+func (t *trace) countAt(event int) int {
+	if i := sort.Search(len(t.marks), func(i int) bool { return t.marks[i].event >= event }); i < len(t.marks) {
+		return min(t.marks[i].count, len(t.entries))
+	}
+	return len(t.entries)
+}
+
+func (t *trace) close() {
+	for _, r := range t.forks {
+		r.close()
+	}
+}
+
+// patience is how long a run may take to its next pause.
+func (r *run) patience() time.Duration {
+	if r.Missed() == "" {
+		return afterwards
+	}
+	return commandTime + slowdown*(r.Events[len(r.Events)-1].Time-r.Events[0].Time)
+}
+
+// retrace replaces the trace, and stays at the present position.
+func (p *Program) retrace() error {
+	t := &trace{folded: map[place]bool{}}
+	r, err := p.start(t)
+	if err != nil {
+		return fmt.Errorf("V8's inspector cannot be started in the replay: %w", err)
+	}
+	defer r.close()
+	if err := t.follow(r); err != nil {
+		t.close()
+		return err
+	}
+	if p.leave(); p.trace != nil {
+		p.trace.close()
+	}
+	p.trace = t
+	return p.Go(p.Here())
+}
+
+func (t *trace) follow(r *run) error {
+	r.seen = func(e entry) { t.entries = append(t.entries, e) }
+	departed := -1 // how many entries there were then
+	r.answered = func() {
+		if t.marks = append(t.marks, mark{r.Event, int(r.word(sharedCount))}); r.Departure != "" && departed < 0 {
+			departed = int(r.word(sharedCount))
+		}
+	}
+	var forked time.Time
+	var err error
+	for spacing := forkSpacing; err == nil && len(t.entries) < maxEntries; {
+		if time.Since(forked) > spacing {
+			if len(t.forks) == maxForks || len(t.forks) > 1 && r.Room() < 0.5 {
+				spacing *= 2
+				t.thinOut()
+			}
+			fork, err := r.copy()
+			if err != nil {
+				return err
+			}
+			t.forks, forked = append(t.forks, fork), time.Now()
+		}
+		_, err = r.advance(r.patience())
+	}
+	if errors.Is(err, timeline.ErrInterrupted) {
+		return err
+	} else if departed < 0 {
+		departed = len(t.entries)
+	}
+	t.report(r, err, departed)
+	return nil
+}
+
+// thinOut ends every other fork.
+func (t *trace) thinOut() {
+	var kept []*run
+	for i, fork := range t.forks {
+		if i%2 == 0 {
+			kept = append(kept, fork)
+		} else {
+			fork.close()
+		}
+	}
+	t.forks = kept
+}
+
+// report tells the user in what ways the trace is less than what was recorded.
+func (t *trace) report(r *run, ending error, departed int) {
+	how := cmp.Or(r.Departure, r.Missed())
+	switch {
+	case ending == nil:
+		r.say("only the first %d lines that ran can be shown", maxEntries)
+		how = r.Departure
+	case r.Departure == "" && how != "" && !errors.Is(ending, diversion.ErrIdle):
+		how += ", since " + ending.Error()
+	}
+	if how != "" {
+		where := "before any of your lines"
+		for _, e := range t.entries[:min(departed, len(t.entries))] {
+			if e.User {
+				where = fmt.Sprintf("by %s:%d", path.Base(e.Path), e.Line)
+			}
+		}
+		r.say("under the inspector, the program departs from the recording %s: %s. What is shown may not be what happened; "+
+			"`reprise debug --gdb` is exact", where, how)
+	}
+	var lines []string
+	for _, at := range slices.SortedFunc(maps.Keys(t.folded), func(a, b place) int { return cmp.Or(cmp.Compare(a.path, b.path), a.line-b.line) }) {
+		lines = append(lines, fmt.Sprintf("%s:%d", path.Base(at.path), at.line))
+	}
+	if len(lines) > 0 && r.Program.trace == nil {
+		r.say("steps pass over all but the first %d runs of %s; a breakpoint or a print there gets them all", hot, strings.Join(lines[:min(len(lines), 12)], ", "))
+	}
+}
+
+func (p *Program) leave() {
+	if p.closeCopies(); p.view != nil {
+		p.view.close()
+	}
+	p.view = nil
+}
+
+func (p *Program) closeCopies() {
+	for _, a := range p.copies {
+		a.diversion.Close()
+	}
+	p.copies = nil
+}
+
+// Go is as for a program.Program.
+func (p *Program) Go(h program.Hit) (err error) {
+	t := p.trace
+	i, found := slices.BinarySearchFunc(t.entries, h.At, func(e entry, at timeline.Position) int { return e.At.Compare(at) })
+	if p.at = h.At; !found {
+		p.leave()
+		return nil
+	}
+	count := i + 1
+	fork := t.forks[sort.Search(len(t.forks), func(i int) bool { return t.forks[i].count >= count })-1]
+	if p.closeCopies(); p.view == nil || p.view.count > count || p.view.count < fork.count {
+		p.leave()
+		if p.view, err = fork.copy(); err != nil {
+			p.view = nil
+			return err
+		}
+	}
+	p.view.setWord(sharedStopAt, int32(count))
+	for err == nil && p.view.count < count {
+		_, err = p.view.advance(commandTime + p.view.patience())
+	}
+	if err == nil && p.view.position != h.At {
+		err = errors.New("it has taken another way")
+	}
+	if err != nil {
+		p.leave()
+		return fmt.Errorf("the program does not get back to that line under the inspector: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+//go:build linux && amd64
+
+package session
+
+import (
+	"errors"
+
+	"github.com/reprise-faas/reprise/replay/debug/internal/program"
+	"github.com/reprise-faas/reprise/replay/internal/timeline"
+)
+
+// A Stride says which lines a step may stop at.
+type Stride int
+
+// The strides.
+const (
+	Into Stride = iota // any of the thread's
+	Over               // those of the present call, and of its callers
+	Out                // those of its callers
+)
+
+func keysOf(frames []program.Frame) map[uint64]bool {
+	keys := map[uint64]bool{}
+	for _, f := range frames {
+		keys[f.Key] = true
+	}
+	return keys
+}
+
+// Continue goes to a breakpoint, or to where the watched variable changes.
+func (s *Session) Continue(d program.Direction) (Stop, error) {
+	watcher, err := s.watcher(d)
+	if err != nil {
+		return Stop{}, err
+	}
+	return s.move(d, watcher)
+}
+
+// Step goes to the next or the previous of the user's lines, unless a breakpoint comes first.
+func (s *Session) Step(d program.Direction, stride Stride, thread uint64) (Stop, error) {
+	frames, err := s.Stack(thread)
+	if err != nil {
+		return Stop{}, err
+	}
+	for !s.onLine && len(frames) > 0 && !frames[0].User {
+		frames = frames[1:]
+	}
+	var here program.Frame
+	if len(frames) > 0 {
+		if here = frames[0]; stride == Out {
+			frames = frames[1:]
+		}
+	}
+	keys, begun := keysOf(frames), s.onLine || d == program.Forwards
+	var found, nearest *program.Hit
+	stop, err := s.move(d, func(h program.Hit) (*Stop, error) {
+		sameLine := h.Frame == here.Key && h.Line == here.Line
+		switch {
+		case !h.User, sameLine && h.Minor:
+		case sameLine && !begun: // the start of the line in whose middle the step began
+			begun = true
+		case keys[h.Frame], h.Thread == thread && (stride == Into || here.Key == 0):
+			found = &h
+			return &Stop{Reason: Stepped}, nil
+		case nearest == nil && !h.Minor && h.Frame != here.Key:
+			nearest = &h
+		}
+		return nil, nil
+	})
+	// No caller is left to go to, as at the end of a callback.
+	if nearest != nil && err == nil && (stop.Reason == AtStart || stop.Reason == AtEnd) {
+		s.onLine = true
+		return Stop{Reason: Stepped}, s.Go(*nearest)
+	}
+	if found != nil && found.Minor && d == program.Backwards && err == nil {
+		err = s.goToStartOfLine(*found)
+	}
+	return stop, err
+}
+
+// goToStartOfLine goes back over the hits that directly precede one on its line.
+func (s *Session) goToStartOfLine(start program.Hit) error {
+	_, err := s.Search(program.Backwards, program.Selection{User: true, Lines: noLines}, func(h program.Hit) (bool, error) {
+		if h.Frame != start.Frame {
+			return false, nil
+		} else if h.Line != start.Line {
+			return true, nil
+		}
+		start = h
+		return !h.Minor, nil
+	})
+	if err != nil {
+		return err
+	}
+	return s.Go(start)
+}
+
+// move goes to the first hit at which a breakpoint or accept stops. That may be nil.
+func (s *Session) move(d program.Direction, accept func(program.Hit) (*Stop, error)) (Stop, error) {
+	origin, breakpoints := s.Here(), s.place(s.breakpoints)
+	var stop *Stop
+	visit := func(h program.Hit) (done bool, err error) {
+		if s.passesFailure(d, origin, h) {
+			return true, nil
+		} else if stop, err = s.test(breakpoints, h); stop == nil && err == nil && accept != nil {
+			stop, err = accept(h)
+		}
+		if stop == nil || err != nil {
+			return false, err
+		}
+		s.onLine = true
+		return true, s.Go(h)
+	}
+	var err error
+	if accept != nil || len(breakpoints.resolved)+len(breakpoints.loose) > 0 {
+		_, err = s.Search(d, program.Selection{User: accept != nil, Lines: breakpoints.lines}, visit)
+	}
+	switch {
+	case err == nil && stop != nil:
+		return *stop, nil
+	case err == nil && s.passesFailure(d, origin, program.Hit{At: timeline.Position{Event: 1 << 62}}):
+		return s.Open()
+	case err == nil:
+		var edge Stop
+		if edge, err = s.goToEdge(d); err == nil {
+			return edge, nil
+		}
+	}
+	if back := s.Go(origin); !errors.Is(err, timeline.ErrInterrupted) || back != nil {
+		return Stop{}, errors.Join(err, back)
+	}
+	return Stop{Reason: Paused, Text: "the move was given up"}, nil
+}
+
+// passesFailure reports whether the failure lies on the way forwards from one moment to a hit.
+func (s *Session) passesFailure(d program.Direction, from, to program.Hit) bool {
+	f := s.failure
+	return d == program.Forwards && f != nil && f.Reason == Failed && from.At.Before(f.at.At) && f.at.At.Before(to.At)
+}
