@@ -30,7 +30,7 @@ func (d *lineDescriber) describe(l debug.Line) string {
 	if d.thread != 0 && d.thread != l.Thread {
 		fmt.Fprintf(&text, "-- thread %d\n", l.Thread)
 	}
-	if d.thread = l.Thread; len(l.Given) > 0 {
+	if d.thread = l.Thread; l.First {
 		row("", l.Function+"("+describeVariables(l.Given)+")", "")
 	}
 	row(fmt.Sprintf("%s:%d", path.Base(l.File), l.Line), l.Text, describeVariables(l.Changed))

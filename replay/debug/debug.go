@@ -78,7 +78,8 @@ type Line struct {
 	File     string     `json:"file"`
 	Line     int        `json:"line"`
 	Text     string     `json:"text"`
-	Given    []Variable `json:"given,omitempty"`   // if it is the first of a call
+	First    bool       `json:"first,omitempty"`   // of its call
+	Given    []Variable `json:"given,omitempty"`   // with which that began, if so
 	Changed  []Variable `json:"changed,omitempty"` // by the time of that call's next line
 }
 

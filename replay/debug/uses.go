@@ -114,7 +114,8 @@ func listLines(t Target, limit int) (lines []Line, more bool, err error) {
 				text, _ := s.Source(l.Path)
 				texts[l.Path] = strings.Split(text, "\n")
 			}
-			line := Line{Thread: threads[l.Thread], Depth: l.Depth, Function: l.Function, File: l.Path, Line: l.Line, Given: variables(l.Given), Changed: variables(l.Changed)}
+			line := Line{Thread: threads[l.Thread], Depth: l.Depth, Function: l.Function, File: l.Path, Line: l.Line}
+			line.First, line.Given, line.Changed = l.First, variables(l.Given), variables(l.Changed)
 			if l.Line > 0 && l.Line <= len(texts[l.Path]) {
 				line.Text = strings.TrimSpace(texts[l.Path][l.Line-1])
 			}

@@ -161,6 +161,9 @@ func (d *Diversion) Patch(addr uint64, code []byte) {
 	}
 }
 
+// ReturnZero makes a function do nothing else.
+func (d *Diversion) ReturnZero(function uint64) { d.Patch(function, []byte{0x31, 0xc0, 0xc3}) }
+
 // Trap has a function called when a thread first gets to an address.
 func (d *Diversion) Trap(addr uint64, reached func(*Diversion, *Thread) error) {
 	d.traps[addr] = trap{d.Memory.Uint8(addr), reached}

@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -135,6 +136,16 @@ func (f *File) indexSymbols() map[string]uint64 {
 func (m *Module) Symbol(name string) uint64 {
 	if value := m.byName()[name]; value != 0 {
 		return m.Bias + value
+	}
+	return 0
+}
+
+// SymbolStarting is Symbol for a C++ function whose parameters vary from one version to another.
+func (m *Module) SymbolStarting(prefix string) uint64 {
+	for _, s := range m.symbols() {
+		if strings.HasPrefix(s.Name, prefix) && !strings.Contains(s.Name, ".") { // which a compiler's clone has
+			return m.Bias + s.Value
+		}
 	}
 	return 0
 }

@@ -211,7 +211,6 @@ func (s *server) move(how func() (session.Stop, error)) (answer, error) {
 		s.handles = handles{}
 		if s.stop, err = how(); err != nil {
 			s.stop = session.Stop{Reason: session.Paused, Text: err.Error()}
-			s.say("stderr", err.Error())
 		}
 		body := dap.StoppedEventBody{
 			Reason: reasons[s.stop.Reason], Description: s.stop.Text, Text: s.stop.Text,

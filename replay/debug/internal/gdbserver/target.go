@@ -107,6 +107,18 @@ func (s *server) transfer(arguments string) string {
 	return ""
 }
 
+// loaderSymbol is where gdb learns of each library that is loaded.
+const loaderSymbol = "_dl_debug_state"
+
+// isInterpreter reports whether the program names its loader so, which may be by a link.
+func (s *server) isInterpreter(path string) bool {
+	if len(s.Modules) == 0 || s.Modules[0].Segment(elf.PT_INTERP) == nil {
+		return false
+	}
+	name, _ := io.ReadAll(io.LimitReader(s.Modules[0].Segment(elf.PT_INTERP).Open(), 4096))
+	return string(name) == path+"\x00"
+}
+
 // auxiliaryVector has what tells gdb where the program and its loader are. The real one is somewhere on a
 // stack, which a keyframe does not say.
 func auxiliaryVector(modules []*image.Module) string {
@@ -115,7 +127,7 @@ func auxiliaryVector(modules []*image.Module) string {
 	var header elf.Header64
 	_ = binary.Read(io.NewSectionReader(main.Content, 0, main.Content.Size()), binary.LittleEndian, &header) // it has been parsed before
 	words := []uint64{headers, main.Start + header.Phoff, headerSize, uint64(header.Phentsize), headerCount, uint64(header.Phnum), entry, main.Bias + header.Entry}
-	if loader := image.Defining(modules[1:], "_dl_debug_state"); loader != nil {
+	if loader := image.Defining(modules[1:], loaderSymbol); loader != nil {
 		words = append(words, loaderBase, loader.Bias)
 	}
 	vector, _ := binary.Append(nil, binary.LittleEndian, append(words, 0, 0))
@@ -144,7 +156,7 @@ func (s *server) file(arguments string) string {
 		name, _, _ := strings.Cut(arguments, ",")
 		path, _ := hex.DecodeString(name)
 		for _, m := range slices.Concat(s.Modules, s.library.Modules(s.Cursor.Guest())) {
-			if m.Path == string(path) {
+			if m.Path == string(path) || s.isInterpreter(string(path)) && m.Symbol(loaderSymbol) != 0 && m.Segment(elf.PT_INTERP) == nil {
 				if !slices.Contains(s.open, m.File) {
 					s.open = append(s.open, m.File)
 				}

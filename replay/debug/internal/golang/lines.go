@@ -3,6 +3,10 @@
 package golang
 
 import (
+	"slices"
+
+	"github.com/go-delve/delve/pkg/dwarf/godwarf"
+
 	"github.com/reprise-faas/reprise/replay/debug/internal/program"
 	"github.com/reprise-faas/reprise/replay/internal/timeline"
 	"github.com/reprise-faas/reprise/replay/internal/translate"
@@ -15,13 +19,11 @@ var lineTap = &translate.Tap{Values: []translate.Operand{translate.Register(r14)
 
 // A statement is an instruction at which a line begins or goes on.
 type statement struct {
-	pc        uint64
-	path      string
-	line      int
+	pc uint64
+	sourceCall
 	user      bool
 	minor     bool
 	frameSize uint64
-	instance  uint64 // of a function, which may be inlined
 }
 
 // frameKey does not change when a stack is moved.
@@ -42,11 +44,17 @@ func (p *Program) statementsOf(file string) []statement {
 	seen, user := map[lineOfInstance]bool{}, p.isUser(file)
 	for _, f := range p.inFile[file] {
 		for _, pc := range p.beginnings(f) {
-			if path, line := f.lineAt(pc); path == file {
-				s := statement{pc: pc, path: file, line: line, user: user, frameSize: f.frameSize(pc), instance: p.instanceAt(f, pc)}
-				s.minor, seen[lineOfInstance{s.instance, line}] = seen[lineOfInstance{s.instance, line}], true
-				all = append(all, s)
+			calls := p.sourceCalls(f, pc)
+			// A line of the user's may begin with a library's code that is inlined into it.
+			i := slices.IndexFunc(calls, func(c sourceCall) bool { return !user || p.isUser(c.path) })
+			if i < 0 || calls[i].path != file {
+				continue
 			}
+			key := lineOfInstance{calls[i].instance, calls[i].line}
+			if !seen[key] || i == 0 {
+				all = append(all, statement{pc, calls[i], user, seen[key], f.frameSize(pc)})
+			}
+			seen[key] = true
 		}
 	}
 	p.lines[file] = all
@@ -74,11 +82,27 @@ func (p *Program) beginnings(f function) (body []uint64) {
 	return body
 }
 
-func (p *Program) instanceAt(f function, pc uint64) uint64 {
-	if calls := p.info.callsAt(f, pc); len(calls) > 1 {
-		return uint64(calls[0].Offset)
+// A sourceCall is one of those in a physical frame.
+type sourceCall struct {
+	name, path string
+	line       int
+	instance   uint64        // tells it from the others
+	tree       *godwarf.Tree // nil if the program is stripped
+}
+
+// sourceCalls returns those that are under way at an instruction, the innermost first.
+func (p *Program) sourceCalls(f function, pc uint64) (calls []sourceCall) {
+	c, trees := sourceCall{}, p.info.callsAt(f, pc)
+	c.path, c.line = f.lineAt(pc)
+	for i, tree := range trees {
+		if c.tree = tree; i < len(trees)-1 {
+			c.name, c.instance = nameOf(tree), uint64(tree.Offset)
+			calls = append(calls, c)
+			c.path, c.line = p.info.callSite(f, tree)
+		}
 	}
-	return f.entry
+	c.name, c.instance = f.name(), f.entry
+	return append(calls, c)
 }
 
 // Search is as for a program.Program.

@@ -70,17 +70,13 @@ func (p *Program) unwind(c *timeline.Cursor, g uint64) (frames []physical) {
 func (p *Program) Stack(g uint64) (frames []program.Frame, err error) {
 	top := p.Cursor.Memory().Uint64(g + gStackTop)
 	for _, f := range p.unwind(p.Cursor, g) {
-		file, line := f.lineAt(f.pc)
-		calls := p.info.callsAt(f.function, f.pc)
-		for i := range max(len(calls), 1) {
-			frame := program.Frame{Function: f.name(), Path: file, Line: line, User: p.isUser(file), Evaluate: refuseStripped}
-			instance := f.entry
-			if i < len(calls)-1 {
-				instance, frame.Function = uint64(calls[i].Offset), nameOf(calls[i])
-				file, line = p.info.callSite(f.function, calls[i])
+		for _, c := range p.sourceCalls(f.function, f.pc) {
+			frame := program.Frame{
+				Function: c.name, Path: c.path, Line: c.line, User: p.isUser(c.path),
+				Key: frameKey(g, top, f.returnSlot(), c.instance), Evaluate: refuseStripped,
 			}
-			if frame.Key = frameKey(g, top, f.returnSlot(), instance); len(calls) > 0 {
-				s := &scope{Program: p, physical: f, call: calls[i], line: frame.Line}
+			if c.tree != nil {
+				s := &scope{Program: p, physical: f, call: c.tree, line: c.line}
 				frame.Scopes, frame.Evaluate = []program.Scope{{Name: "Locals", Values: s.locals}}, s.evaluate
 			}
 			frames = append(frames, frame)

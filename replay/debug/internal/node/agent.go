@@ -20,9 +20,9 @@ var agentSource []byte
 
 // These are as in agent.js.
 const (
-	channel                                     = 0x3fff0000
-	sharedCount, sharedStopAt, sharedTurn, hits = 0, 1, 2, 3
-	batch, hitSize, hot                         = 1000, 3, 500
+	channel                                                     = 0x3fff0000
+	sharedCount, sharedStopAt, sharedTurn, sharedThrowing, hits = 0, 1, 2, 3, 4
+	batch, hitSize, hot                                         = 1000, 3, 500
 )
 
 const (

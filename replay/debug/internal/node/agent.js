@@ -8,7 +8,7 @@
 
   // These are as in agent.go.
   const CHANNEL = 0x3fff0000;
-  const [COUNT, STOP_AT, TURN, HITS] = [0, 1, 2, 3];
+  const [COUNT, STOP_AT, TURN, THROWING, HITS] = [0, 1, 2, 3, 4];
   const [BATCH, HIT_SIZE, HOT] = [1000, 3, 500];
 
   const builtin = (name) => (process.getBuiltinModule ?? process.mainModule.require.bind(process.mainModule))(name);
@@ -53,6 +53,7 @@
 
   // Is the condition of each breakpoint.
   function hit(site) {
+    if (shared[THROWING]) return true;
     const count = ++shared[COUNT];
     shared.set([site, task(), identify(callSites(), 0)], HITS + (count % BATCH) * HIT_SIZE);
     passes[site] = (passes[site] ?? 0) + 1;

@@ -32,9 +32,10 @@ import (
 )
 
 const (
-	versionSymbol = "_ZN4node11per_process8metadataE"
-	refillSymbol  = "_ZN2v88internal10MathRandom11RefillCacheEPNS0_7IsolateEm"
-	randomSymbol  = "_ZN2v88internal7Isolate23random_number_generatorEv"
+	versionSymbol   = "_ZN4node11per_process8metadataE"
+	refillSymbol    = "_ZN2v88internal10MathRandom11RefillCacheEPNS0_7IsolateEm"
+	exceptionSymbol = "_ZN2v88internal5Debug11OnException"
+	randomSymbol    = "_ZN2v88internal7Isolate23random_number_generatorEv"
 )
 
 // A Program is a Node.js process.
@@ -114,6 +115,11 @@ func (p *Program) divert(event int) error {
 		return err
 	}
 	p.origin = &agent{Script: script, diversion: d, thread: p.Events[event].Thread}
+	if onException := p.v8.SymbolStarting(exceptionSymbol); onException != 0 {
+		flagExceptions(d, onException)
+	} else {
+		p.say("this build of Node.js hides from the inspector the exceptions that your own lines throw")
+	}
 	if state != nil {
 		d.Trap(refill, func(d *diversion.Diversion, _ *diversion.Thread) error {
 			d.Write(generator(d), state)
@@ -121,6 +127,20 @@ func (p *Program) divert(event int) error {
 		})
 	}
 	return nil
+}
+
+// flagExceptions tells the agent when V8 is reporting one. V8 then evaluates the condition of the statement's
+// breakpoint again, and keeps quiet if that is false.
+func flagExceptions(d *diversion.Diversion, onException uint64) {
+	d.Trap(onException, func(d *diversion.Diversion, t *diversion.Thread) error {
+		d.World.(*agent).setWord(sharedThrowing, 1)
+		d.Trap(d.Memory.Uint64(t.Registers[diversion.RSP]), func(d *diversion.Diversion, _ *diversion.Thread) error {
+			d.World.(*agent).setWord(sharedThrowing, 0)
+			flagExceptions(d, onException)
+			return nil
+		})
+		return nil
+	})
 }
 
 // Each of JavaScript's clocks is reached in one way from the interpreter, and in another from compiled code.

@@ -56,7 +56,7 @@ func (p *Program) enter(thread uint32) (*embedding, error) {
 		}
 		// A thread that was asked to give up the lock waits once for another to take it.
 		if libc := image.Defining(p.Modules, "pthread_cond_wait"); libc != nil {
-			d.Patch(libc.Symbol("pthread_cond_wait"), []byte{0x31, 0xc0, 0xc3}) // return 0
+			d.ReturnZero(libc.Symbol("pthread_cond_wait"))
 		}
 		p.diversions = append(p.diversions, d)
 		e.call("PyGILState_Ensure")

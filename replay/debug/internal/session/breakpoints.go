@@ -90,7 +90,7 @@ func (s *Session) frameAt(h program.Hit) (program.Frame, error) {
 	if err != nil {
 		return program.Frame{}, err
 	}
-	return frames[0], nil
+	return frames[max(slices.IndexFunc(frames, func(f program.Frame) bool { return f.Key == h.Frame }), 0)], nil
 }
 
 // test returns the stop that the breakpoints make at a hit, if they make one.

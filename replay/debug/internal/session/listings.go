@@ -3,6 +3,7 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -67,7 +68,8 @@ type Line struct {
 	program.Hit
 	Function string
 	Depth    int             // how many frames of the user's are its callers
-	Given    []program.Value // the variables with which its call began, if it is the first line of that
+	First    bool            // of its call
+	Given    []program.Value // the variables with which that began, if so
 	Changed  []program.Value // those that differ at the next line of its call
 }
 
@@ -116,12 +118,13 @@ func noteChanges(lines []Line, c *call, values []program.Value) *call {
 	line := &lines[len(lines)-1]
 	changes := &line.Given
 	if c == nil || c.outside && c.first == line.Line {
-		c = &call{first: line.Line, values: map[string]string{}}
+		c, line.First = &call{first: line.Line, values: map[string]string{}}, true
 	} else {
 		changes = &lines[c.last].Changed
 	}
 	for _, v := range values {
-		if c.values[v.Name] != v.Text && v.Text != program.Unavailable {
+		// JavaScript has each variable from the start of its block.
+		if cmp.Or(c.values[v.Name], "undefined") != v.Text && v.Text != program.Unavailable {
 			c.values[v.Name], *changes = v.Text, append(*changes, program.Value{Name: v.Name, Text: v.Text})
 		}
 	}

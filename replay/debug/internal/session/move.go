@@ -4,6 +4,7 @@ package session
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/reprise-faas/reprise/replay/debug/internal/program"
 	"github.com/reprise-faas/reprise/replay/internal/timeline"
@@ -33,7 +34,11 @@ func (s *Session) Continue(d program.Direction) (Stop, error) {
 	if err != nil {
 		return Stop{}, err
 	}
-	return s.move(d, watcher)
+	stop, at, err := s.move(d, watcher)
+	if at.Minor && d == program.Backwards && err == nil {
+		err = s.goToStartOfLine(at, Over)
+	}
+	return stop, err
 }
 
 // Step goes to the next or the previous of the user's lines, unless a breakpoint comes first.
@@ -42,9 +47,7 @@ func (s *Session) Step(d program.Direction, stride Stride, thread uint64) (Stop,
 	if err != nil {
 		return Stop{}, err
 	}
-	for !s.onLine && len(frames) > 0 && !frames[0].User {
-		frames = frames[1:]
-	}
+	frames = frames[max(slices.IndexFunc(frames, isUser), 0):]
 	var here program.Frame
 	if len(frames) > 0 {
 		if here = frames[0]; stride == Out {
@@ -52,15 +55,14 @@ func (s *Session) Step(d program.Direction, stride Stride, thread uint64) (Stop,
 		}
 	}
 	keys, begun := keysOf(frames), s.onLine || d == program.Forwards
-	var found, nearest *program.Hit
-	stop, err := s.move(d, func(h program.Hit) (*Stop, error) {
+	var nearest *program.Hit
+	stop, at, err := s.move(d, func(h program.Hit) (*Stop, error) {
 		sameLine := h.Frame == here.Key && h.Line == here.Line
 		switch {
 		case !h.User, sameLine && h.Minor:
 		case sameLine && !begun: // the start of the line in whose middle the step began
 			begun = true
 		case keys[h.Frame], h.Thread == thread && (stride == Into || here.Key == 0):
-			found = &h
 			return &Stop{Reason: Stepped}, nil
 		case nearest == nil && !h.Minor && h.Frame != here.Key:
 			nearest = &h
@@ -72,17 +74,17 @@ func (s *Session) Step(d program.Direction, stride Stride, thread uint64) (Stop,
 		s.onLine = true
 		return Stop{Reason: Stepped}, s.Go(*nearest)
 	}
-	if found != nil && found.Minor && d == program.Backwards && err == nil {
-		err = s.goToStartOfLine(*found)
+	if at.Minor && d == program.Backwards && err == nil {
+		err = s.goToStartOfLine(at, stride)
 	}
 	return stop, err
 }
 
 // goToStartOfLine goes back over the hits that directly precede one on its line.
-func (s *Session) goToStartOfLine(start program.Hit) error {
+func (s *Session) goToStartOfLine(start program.Hit, stride Stride) error {
 	_, err := s.Search(program.Backwards, program.Selection{User: true, Lines: noLines}, func(h program.Hit) (bool, error) {
 		if h.Frame != start.Frame {
-			return false, nil
+			return stride == Into && h.Thread == start.Thread, nil
 		} else if h.Line != start.Line {
 			return true, nil
 		}
@@ -95,12 +97,12 @@ func (s *Session) goToStartOfLine(start program.Hit) error {
 	return s.Go(start)
 }
 
-// move goes to the first hit at which a breakpoint or accept stops. That may be nil.
-func (s *Session) move(d program.Direction, accept func(program.Hit) (*Stop, error)) (Stop, error) {
-	origin, breakpoints := s.Here(), s.place(s.breakpoints)
+// move goes to the first hit at which a breakpoint or accept stops, and returns that. accept may be nil.
+func (s *Session) move(d program.Direction, accept func(program.Hit) (*Stop, error)) (_ Stop, at program.Hit, err error) {
+	origin, onLine, breakpoints := s.Here(), s.onLine, s.place(s.breakpoints)
 	var stop *Stop
 	visit := func(h program.Hit) (done bool, err error) {
-		if s.passesFailure(d, origin, h) {
+		if s.failureLiesAhead(d, origin) && s.failure.at.At.Before(h.At) {
 			return true, nil
 		} else if stop, err = s.test(breakpoints, h); stop == nil && err == nil && accept != nil {
 			stop, err = accept(h)
@@ -108,32 +110,29 @@ func (s *Session) move(d program.Direction, accept func(program.Hit) (*Stop, err
 		if stop == nil || err != nil {
 			return false, err
 		}
-		s.onLine = true
+		at, s.onLine = h, true
 		return true, s.Go(h)
 	}
-	var err error
 	if accept != nil || len(breakpoints.resolved)+len(breakpoints.loose) > 0 {
 		_, err = s.Search(d, program.Selection{User: accept != nil, Lines: breakpoints.lines}, visit)
 	}
-	switch {
-	case err == nil && stop != nil:
-		return *stop, nil
-	case err == nil && s.passesFailure(d, origin, program.Hit{At: timeline.Position{Event: 1 << 62}}):
-		return s.Open()
-	case err == nil:
-		var edge Stop
-		if edge, err = s.goToEdge(d); err == nil {
-			return edge, nil
+	if err == nil && stop == nil {
+		if stop = new(Stop); s.failureLiesAhead(d, origin) {
+			*stop, err = s.Open()
+		} else if *stop, err = s.goToEdge(d); err == nil && d == program.Forwards && s.Here().At.Before(origin.At) {
+			s.onLine, err = onLine, s.Go(origin) // that is within the last line
 		}
 	}
-	if back := s.Go(origin); !errors.Is(err, timeline.ErrInterrupted) || back != nil {
-		return Stop{}, errors.Join(err, back)
+	if err == nil {
+		return *stop, at, nil
 	}
-	return Stop{Reason: Paused, Text: "the move was given up"}, nil
+	s.onLine = onLine
+	if back := s.Go(origin); !errors.Is(err, timeline.ErrInterrupted) || back != nil {
+		return Stop{}, origin, errors.Join(err, back)
+	}
+	return Stop{Reason: Paused, Text: "the move was given up"}, origin, nil
 }
 
-// passesFailure reports whether the failure lies on the way forwards from one moment to a hit.
-func (s *Session) passesFailure(d program.Direction, from, to program.Hit) bool {
-	f := s.failure
-	return d == program.Forwards && f != nil && f.Reason == Failed && from.At.Before(f.at.At) && f.at.At.Before(to.At)
+func (s *Session) failureLiesAhead(d program.Direction, of program.Hit) bool {
+	return d == program.Forwards && s.failure != nil && s.failure.Reason == Failed && of.At.Before(s.failure.at.At)
 }
