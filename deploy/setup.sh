@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what a make target needs and the machine lacks; does nothing when all is there.
 #
-# Go, the demo's Python, golangci-lint, CRIU, npm packages and the long tests' newer interpreters go
+# Go, the demo's Python, golangci-lint, CRIU, npm packages and the long tests' other interpreters go
 # into .tools/ and need no root. The rest are Debian packages, installed as root or through sudo.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -156,10 +156,13 @@ need_interpreter() {
             "or install that version yourself and make .tools/$1 a link to its prefix."
 }
 
-need_newer_interpreters() {
+need_other_interpreters() {
     need_interpreter python3.12 python3 python=3.12
     need_interpreter python3.13 python3 python=3.13
     need_interpreter node22 node nodejs=22
+    # The debugger has to turn these down.
+    need_interpreter python3.10 python3 python=3.10
+    need_interpreter node18 node nodejs=18
 }
 
 need_containerd2() {
@@ -222,7 +225,7 @@ need_platform() {
 
 c_compiler=(gcc binutils libc6-dev linux-libc-dev)
 guests=(musl-tools python3 nodejs strace)
-test_subjects=(g++ python3-boto3 python3-numpy libjpeg62-turbo libssl3)
+test_subjects=(g++ gdb python3-boto3 python3-numpy libjpeg62-turbo libssl3)
 # Debian's alternatives make OpenBLAS the BLAS of every program on the machine, numpy included.
 long_test_subjects=(iproute2 libpython3.11-testsuite gunicorn python3-waitress uvicorn python3-flask
     python3-pil python3-igraph python3-jinja2 libopenblas0-pthread node-express)
@@ -237,7 +240,7 @@ bench) need_packages "${c_compiler[@]}" "${guests[@]}" python3-{boto3,numpy,pil,
 test) need_packages "${c_compiler[@]}" "${guests[@]}" "${test_subjects[@]}" ;;
 test-long)
     need_packages "${c_compiler[@]}" "${guests[@]}" "${test_subjects[@]}" "${long_test_subjects[@]}"
-    need_newer_interpreters
+    need_other_interpreters
     ;;
 lint) need_packages "${c_compiler[@]}" libzydis-dev g++ git clang-format flake8 mypy shellcheck ;;
 *) die "usage: $0 build|platform|demo|test|test-long|lint|bench|generate|fmt" ;;

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 	"time"
+	"time"
 
 	"github.com/reprise-faas/reprise/internal/e2etest"
 	"github.com/reprise-faas/reprise/recording"
@@ -139,6 +140,18 @@ func checkReplay(t *testing.T, in e2etest.Command, dir string, recorded e2etest.
 		t.Fatalf("the recording has gaps: %q", gaps)
 	}
 	checkSame(t, recorded, in.Reprise(t, "replay", dir).Run(t))
+	if e2etest.Long() {
+		checkTranslated(t, in, dir)
+	}
+}
+
+// checkTranslated checks that every digest holds under the translator too.
+func checkTranslated(t *testing.T, in e2etest.Command, dir string) {
+	t.Helper()
+	in.Timeout = 10 * time.Minute
+	if counted := in.Reprise(t, "replay", dir, "--count").Run(t); counted.Status != 0 || counted.Stderr != "" || counted.Stdout == "0\n" {
+		t.Fatalf("under the translator: %v", counted)
+	}
 }
 
 func checkSame(t failer, recorded, replayed e2etest.Result) {

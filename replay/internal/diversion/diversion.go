@@ -192,6 +192,7 @@ func (d *Diversion) Call(limit time.Duration, function uint64, args ...uint64) (
 	}
 	result := t.Registers[RAX]
 	resume(d)
+	d.paused = false // for the Run whose trap has made the call, if one has
 	return result, nil
 }
 

@@ -105,13 +105,13 @@ func (d *Diversion) adoptAll(first uint32, later []recording.Event, s *surveyor)
 	return nil
 }
 
-// findThreadBlock looks above a thread's stack for what points to itself, as its block of thread-local
-// storage does in glibc and in musl.
+// findThreadBlock looks above a thread's stack for its thread-local storage. That begins with its own address.
+// Its third word is that again in glibc, and in musl another thread's block, whose fourth leads back.
 func (d *Diversion) findThreadBlock(t *Thread) uint64 {
-	const reach = 64 << 10
-	end := d.Guest.MappingAt(t.Registers[RSP]).End
-	for addr := max(end-reach, t.Registers[RSP]&^7); addr < end; addr += 8 {
-		if d.Memory.Uint64(addr) == addr && d.Memory.Uint64(addr+8) != addr && d.Memory.Uint64(addr+8) != 0 {
+	const reach = 1 << 20
+	m, sp := d.Memory, t.Registers[RSP]&^7
+	for addr := sp; addr < min(sp+reach, d.Guest.MappingAt(sp).End); addr += 8 {
+		if m.Uint64(addr) == addr && m.Uint64(addr+8) != addr && (m.Uint64(addr+16) == addr || m.Uint64(m.Uint64(addr+16)+24) == addr) {
 			return addr
 		}
 	}

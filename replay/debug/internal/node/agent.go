@@ -165,7 +165,9 @@ func (a *agent) inject(v8 *image.Module, setUp func() error) (err error) {
 		return err
 	} else if m, err := a.receive(commandTime); m.Event != "start" {
 		return errors.Join(errors.New("no session can be opened; Node.js may have been built without its inspector"), err)
-	} else if err := errors.Join(setUp(), a.send("resume", nil)); err != nil {
+	} else if err := setUp(); err != nil {
+		return err
+	} else if err := a.send("resume", nil); err != nil {
 		return err
 	} else if _, err := a.receive(commandTime); err != nil {
 		return err

@@ -54,9 +54,9 @@ func (p *Program) Threads() ([]program.Thread, error) {
 }
 
 // Stack returns the frames of the pause, and then the async functions that await them.
-func (p *Program) Stack(uint64) (frames []program.Frame, err error) {
+func (p *Program) Stack(task uint64) (frames []program.Frame, err error) {
 	r := p.view
-	if r == nil {
+	if r == nil || task != p.task() {
 		return nil, nil
 	}
 	var stack pausedStack

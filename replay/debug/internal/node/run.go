@@ -56,7 +56,12 @@ func (p *Program) start(t *trace) (*run, error) {
 	}
 	r := &run{Program: p, agent: a, trace: t, byID: map[string]*script{}}
 	err = a.inject(p.v8, func() error {
-		return errors.Join(a.ask("Debugger.enable", nil, nil), r.arm(), a.ask("Debugger.setPauseOnExceptions", map[string]any{"state": "all"}, nil))
+		if err := a.ask("Debugger.enable", nil, nil); err != nil {
+			return err
+		} else if err := r.arm(); err != nil {
+			return err
+		}
+		return a.ask("Debugger.setPauseOnExceptions", map[string]any{"state": "all"}, nil)
 	})
 	if err != nil {
 		r.close()

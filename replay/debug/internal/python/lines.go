@@ -10,6 +10,8 @@ import (
 	"github.com/reprise-faas/reprise/replay/internal/translate"
 )
 
+const opEndFor = 4 // in 3.12
+
 // maxDoubts is how often a tapped store may turn out not to be a frame's, before it is ignored.
 const maxDoubts = 16
 
@@ -82,6 +84,10 @@ func (f *lineFinder) stored(step, pc uint64, _ *translate.Tap, values []uint64) 
 		return
 	}
 	line := c.line(index)
+	// When a generator is exhausted, 3.12 moves the loop's frame to the loop's end with no store that is tapped.
+	if f.minor == 12 && line != 0 && c.instructions[2*index] == opEndFor {
+		return
+	}
 	// An await goes back to its SEND each time that it is resumed.
 	goesBack := index < before && c.line(before) != 0 && c.instructions[2*before] != f.opJumpBackQuietly
 	if line != 0 && (before <= c.firstTraceable || c.line(before) != line || goesBack) && (c.all || c.lines[line]) {

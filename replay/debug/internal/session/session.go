@@ -12,8 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reprise-faas/reprise/internal/syscalls"
-	"github.com/reprise-faas/reprise/recording"
 	"github.com/reprise-faas/reprise/replay/debug/internal/program"
 )
 
@@ -55,6 +53,7 @@ type failure struct {
 	Stop
 	at     program.Hit
 	onLine bool
+	thread uint64 // to look at there, or 0 for the program's choice
 }
 
 // New returns a session that has not yet been opened.
@@ -65,64 +64,27 @@ func New(p program.Program, s *program.Subject) *Session {
 // Open goes to the failure, or else to the first of the user's lines.
 func (s *Session) Open() (Stop, error) {
 	if s.failure == nil {
-		stop, err := s.findFailure()
+		stop, thread, err := s.findFailure()
 		if err != nil {
 			return stop, err
 		}
-		s.failure = &failure{stop, s.Here(), s.onLine}
+		s.failure = &failure{stop, s.Here(), s.onLine, thread}
 	}
 	s.onLine = s.failure.onLine
 	return s.failure.Stop, s.Go(s.failure.at)
 }
 
-func (s *Session) findFailure() (Stop, error) {
-	outcome, stuck := describeOutcome(s.Subject)
-	if outcome == "" {
-		return s.goToEdge(program.Backwards)
-	}
-	text, err := outcome, error(nil)
-	if _, faulted := s.Subject.LastFault(); stuck || faulted {
-		err = s.Stuck()
-	} else if text, err = s.Raised(); text == "" && err == nil {
-		text, err = outcome+", with no exception in your code; this is its last line", s.Rewind(program.Forwards)
-	}
-	if err != nil {
-		return Stop{}, err
-	}
-	if frames, _, err := s.stack(); err != nil || slices.ContainsFunc(frames, isUser) && (stuck || !strings.HasPrefix(text, outcome+",")) {
-		return Stop{Reason: Failed, Text: text}, err
-	}
-	// Nothing of the user's is running: it has returned, or it awaits something.
-	_, err = s.goToNearest(program.Backwards)
-	return Stop{Reason: Failed, Text: text}, err
-}
-
 func isUser(f program.Frame) bool { return f.User }
 
-// describeOutcome returns "" if nothing went wrong. stuck means that the end came from outside.
-func describeOutcome(s *program.Subject) (text string, stuck bool) {
-	if inv := s.Invocation; inv != nil {
-		switch inv.Outcome {
-		case recording.OutcomeTimeout:
-			return "the call was here when its time was up", true
-		case recording.OutcomeKilled, recording.OutcomeRunning:
-			return "the call was here at its last recorded moment", true
-		case recording.OutcomeCrash:
-			return "the process ended during the call (" + inv.Detail + ")", false
-		case recording.OutcomeError:
-			return fmt.Sprint("the call failed with status ", inv.Status), false
+// Threads is as for a program.Program, but at the failure the first is the call's own.
+func (s *Session) Threads() ([]program.Thread, error) {
+	threads, err := s.Program.Threads()
+	if f := s.failure; f != nil && f.at.At == s.Here().At {
+		if i := slices.IndexFunc(threads, func(t program.Thread) bool { return t.ID == f.thread }); i > 0 {
+			threads[0], threads[i] = threads[i], threads[0]
 		}
-		return "", false
 	}
-	switch end := s.Ending; {
-	case end == nil || end.Kind != recording.End || end.Number == recording.Detached || end.Number == recording.Exited && end.Result == 0:
-		return "", false
-	case end.Number == recording.Killed:
-		name := syscalls.SignalName(int(end.Result))
-		return "the process was ended by " + name, name != "SIGABRT"
-	default:
-		return fmt.Sprint("the process exited with status ", end.Result), false
-	}
+	return threads, err
 }
 
 // stack returns the frames of the thread to look at.
