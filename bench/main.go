@@ -23,6 +23,9 @@
 // The provider workloads need root too. Their recorded arm goes through the platform's dispatch. Native is
 // the server called directly for latency, and round-robin for a mix.
 //
+// The debug workloads time an editor's requests, each session with an empty cache. For counting, native is
+// a plain replay of the call, and recorded is its replay under the translator.
+//
 // The million and objects workloads, and all but the first guest of keyframe, take minutes and
 // gigabytes. They run only with -long, or when -run matches them. -calls makes million smaller, and
 // -rounds the others: a round of objects is one object, and one of keyframe is one keyframe.
@@ -164,6 +167,7 @@ func (b *bench) workloads(pattern string) ([]workload, error) {
 	for _, w := range slices.Concat(
 		b.callWorkloads(), b.requestWorkloads(), b.idleWorkloads(), b.stallWorkloads(), b.spawnWorkloads(), b.startupWorkloads(),
 		b.providerWorkloads(), b.trickleWorkloads(), b.keyframeWorkloads(), b.objectWorkloads(), b.millionWorkloads(),
+		b.debugWorkloads(),
 		b.functionWorkloads(), // last, as their platform stays until the end
 	) {
 		all = append(all, w.name)
@@ -192,6 +196,7 @@ func (b *bench) buildPrograms(ctx context.Context) error {
 		{"go", "build", "-o", b.program("spin-go"), "./bench/workloads/gospin"},
 		{"gcc", "-O2", "-o", b.program("pauses-c"), "bench/workloads/pauses/pauses.c"},
 		{"go", "build", "-o", b.program("failing-go"), "./bench/workloads/gofailing"},
+		{"go", "build", "-o", b.program("debugged-go"), "./bench/workloads/godebugged"},
 		{"go", "build", "-o", b.program("echo-go"), "./functions/echo/goecho"},
 		{"go", "build", "-o", b.program("fwatchdog"), "./internal/watchdogtest/fwatchdog"},
 		{"go", "build", "-o", b.program("uploader-go"), "./functions/uploader/go"},

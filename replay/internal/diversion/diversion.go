@@ -55,6 +55,7 @@ type Diversion struct {
 	current    *Thread
 	traps      map[uint64]trap
 	nextFree   uint64 // where to look for addresses
+	heapEnd    uint64 // 0 until the guest has moved it
 	nextThread uint32
 	paused     bool
 }
@@ -107,7 +108,7 @@ func (d *Diversion) Copy(w World) (*Diversion, error) {
 		return nil, err
 	}
 	c := Of(guest, w)
-	c.Interrupted, c.nextFree, c.nextThread = d.Interrupted, d.nextFree, d.nextThread
+	c.Interrupted, c.nextFree, c.heapEnd, c.nextThread = d.Interrupted, d.nextFree, d.heapEnd, d.nextThread
 	maps.Copy(c.traps, d.traps)
 	for _, t := range d.threads {
 		if c.threads = append(c.threads, new(*t)); t == d.current {

@@ -3,6 +3,7 @@
 package diversion
 
 import (
+	"cmp"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -82,8 +83,10 @@ func (d *Diversion) call(t *Thread) error {
 		if t.Answer(0); change.Value == unix.MADV_DONTNEED {
 			change.Op = recording.Discard
 		}
-	case unix.SYS_MREMAP: // allocators then map and copy, as they do when brk fails
+	case unix.SYS_MREMAP: // allocators then map and copy
 		t.Refuse(unix.ENOMEM)
+	case unix.SYS_BRK:
+		t.Answer(int64(d.moveBreak(t.Arg(0))))
 	case unix.SYS_FUTEX:
 		d.futex(t)
 	case unix.SYS_CLONE:
@@ -111,8 +114,28 @@ func (d *Diversion) call(t *Thread) error {
 	return d.Guest.Apply(t.ID, change)
 }
 
+func pageUp(addr uint64) uint64 { return (addr + pageSize - 1) &^ (pageSize - 1) }
+
+// moveBreak is brk. No keyframe says where the break is, but an allocator asks for one near it. Pages
+// that are given up stay mapped, and are replaced if they are taken again.
+func (d *Diversion) moveBreak(addr uint64) uint64 {
+	const reach = 1 << 30
+	below := d.Guest.Mappings(addr-min(addr, reach), min(addr, reach))
+	if len(below) == 0 {
+		return d.heapEnd
+	}
+	start := pageUp(cmp.Or(d.heapEnd, below[len(below)-1].End))
+	if start < addr && pageUp(addr)-start <= reach {
+		d.mapAnonymous(start, pageUp(addr)-start, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_FIXED)
+	} else if start < addr {
+		return d.heapEnd
+	}
+	d.heapEnd = addr
+	return addr
+}
+
 func (d *Diversion) mapAnonymous(addr, size, protection, flags uint64) int64 {
-	if size = (size + pageSize - 1) &^ (pageSize - 1); size == 0 || size > firstFree {
+	if size = pageUp(size); size == 0 || size > firstFree {
 		return -int64(unix.ENOMEM)
 	}
 	isFree := func(addr uint64) bool { return len(d.Guest.Mappings(addr, size)) == 0 }

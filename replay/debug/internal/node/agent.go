@@ -4,6 +4,7 @@ package node
 
 import (
 	_ "embed"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ var agentSource []byte
 const (
 	channel                                                     = 0x3fff0000
 	sharedCount, sharedStopAt, sharedTurn, sharedThrowing, hits = 0, 1, 2, 3, 4
-	batch, hitSize, hot                                         = 1000, 3, 500
+	batch, hitSize, hot                                         = 200, 3, 500
 )
 
 const (
@@ -37,6 +38,7 @@ type agent struct {
 	diversion *diversion.Diversion
 	thread    uint32
 	shared    uint64 // the address of the agent's words
+	stopwatch uint64 // the address of V8's own time
 	message   []byte // its latest
 	sealed    bool   // the log does not answer it, since it runs the user's expressions
 	// answered is called after each of the log's answers.
@@ -52,7 +54,7 @@ type message struct {
 }
 
 func (a *agent) copy() (*agent, error) {
-	c := &agent{Script: a.Copy(), thread: a.thread, shared: a.shared, answered: func() {}}
+	c := &agent{Script: a.Copy(), thread: a.thread, shared: a.shared, stopwatch: a.stopwatch, answered: func() {}}
 	var err error
 	c.diversion, err = a.diversion.Copy(c)
 	return c, err
@@ -101,6 +103,24 @@ func (a *agent) AnswerOne(d *diversion.Diversion, waiting []*diversion.Thread) (
 		}
 	}
 	return answered, err
+}
+
+// replaceStopwatch puts a counter of microseconds in place of the clock with which V8 times itself. No
+// program sees that, and it is read several times for each hit.
+func (a *agent) replaceStopwatch(function uint64) {
+	const loadAddress, tickAndReturn = "\x48\xb8", "\x48\xff\x00\x48\x8b\x00\xc3" // movabs rax; inc [rax]; mov rax, [rax]; ret
+	const later = 1 << 50                                                         // than any reading so far
+	if function != 0 {
+		a.stopwatch = a.diversion.Place(binary.LittleEndian.AppendUint64(nil, later))
+		a.diversion.Patch(function, append(binary.LittleEndian.AppendUint64([]byte(loadAddress), a.stopwatch), tickAndReturn...))
+	}
+}
+
+// LetsTimePass moves the stopwatch too, since Atomics.wait looks at it.
+func (a *agent) LetsTimePass() bool {
+	d := a.diversion
+	d.WriteWords(a.stopwatch, d.Memory.Uint64(a.stopwatch)+uint64(time.Hour.Microseconds()))
+	return a.Script.LetsTimePass()
 }
 
 // receive runs the diversion until the agent has sent something, and waits for a command.

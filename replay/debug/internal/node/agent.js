@@ -9,7 +9,7 @@
   // These are as in agent.go.
   const CHANNEL = 0x3fff0000;
   const [COUNT, STOP_AT, TURN, THROWING, HITS] = [0, 1, 2, 3, 4];
-  const [BATCH, HIT_SIZE, HOT] = [1000, 3, 500];
+  const [BATCH, HIT_SIZE, HOT] = [200, 3, 500];
 
   const builtin = (name) => (process.getBuiltinModule ?? process.mainModule.require.bind(process.mainModule))(name);
   const { readSync, writeSync } = builtin("fs");

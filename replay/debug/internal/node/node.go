@@ -35,6 +35,7 @@ const (
 	versionSymbol   = "_ZN4node11per_process8metadataE"
 	refillSymbol    = "_ZN2v88internal10MathRandom11RefillCacheEPNS0_7IsolateEm"
 	exceptionSymbol = "_ZN2v88internal5Debug11OnException"
+	stopwatchSymbol = "_ZN2v84base9TimeTicks3NowEv"
 	randomSymbol    = "_ZN2v88internal7Isolate23random_number_generatorEv"
 )
 
@@ -120,6 +121,7 @@ func (p *Program) divert(event int) error {
 	} else {
 		p.say("this build of Node.js hides from the inspector the exceptions that your own lines throw")
 	}
+	p.origin.replaceStopwatch(p.v8.Symbol(stopwatchSymbol))
 	if state != nil {
 		d.Trap(refill, func(d *diversion.Diversion, _ *diversion.Thread) error {
 			d.Write(generator(d), state)

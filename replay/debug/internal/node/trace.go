@@ -105,15 +105,13 @@ func (t *trace) follow(r *run) error {
 	var err error
 	for spacing := forkSpacing; err == nil && len(t.entries) < maxEntries; {
 		if time.Since(forked) > spacing {
-			if len(t.forks) == maxForks || len(t.forks) > 1 && r.Room() < 0.5 {
+			if len(t.forks) >= maxForks {
 				spacing *= 2
-				t.thinOut()
 			}
-			fork, err := r.copy()
-			if err != nil {
+			if err := t.addFork(r); err != nil {
 				return err
 			}
-			t.forks, forked = append(t.forks, fork), time.Now()
+			forked = time.Now()
 		}
 		_, err = r.advance(r.patience())
 	}
@@ -124,6 +122,21 @@ func (t *trace) follow(r *run) error {
 	}
 	t.report(r, err, departed)
 	return nil
+}
+
+func (t *trace) addFork(r *run) error {
+	if len(t.forks) >= maxForks || r.Room() < 0.5 {
+		t.thinOut()
+	}
+	fork, err := r.copy()
+	if err == nil {
+		t.forks = slices.Insert(t.forks, t.forksBefore(r.count+1), fork)
+	}
+	return err
+}
+
+func (t *trace) forksBefore(count int) int {
+	return sort.Search(len(t.forks), func(i int) bool { return t.forks[i].count >= count })
 }
 
 // thinOut ends every other fork.
@@ -191,7 +204,7 @@ func (p *Program) Go(h program.Hit) (err error) {
 		return nil
 	}
 	count := i + 1
-	fork := t.forks[sort.Search(len(t.forks), func(i int) bool { return t.forks[i].count >= count })-1]
+	fork := t.forks[t.forksBefore(count+1)-1]
 	if p.closeCopies(); p.view == nil || p.view.count > count || p.view.count < fork.count {
 		p.leave()
 		if p.view, err = fork.copy(); err != nil {
@@ -199,9 +212,16 @@ func (p *Program) Go(h program.Hit) (err error) {
 			return err
 		}
 	}
-	p.view.setWord(sharedStopAt, int32(count))
-	for err == nil && p.view.count < count {
-		_, err = p.view.advance(commandTime + p.view.patience())
+	// A step back often follows, so a long way leaves forks near its end.
+	began := time.Now()
+	for _, short := range []int{16, 4, 2, 1, 0} {
+		p.view.setWord(sharedStopAt, int32(max(count-short, 0)))
+		for err == nil && p.view.count < count-short {
+			_, err = p.view.advance(commandTime + p.view.patience())
+		}
+		if err == nil && time.Since(began) > forkSpacing {
+			err, began = t.addFork(p.view), time.Now()
+		}
 	}
 	if err == nil && p.view.position != h.At {
 		err = errors.New("it has taken another way")
