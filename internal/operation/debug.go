@@ -141,7 +141,7 @@ type LinesQuery struct {
 
 func (q LinesQuery) check() error {
 	if q.Limit != nil && (*q.Limit < 0 || *q.Limit > maxLines) {
-		return fmt.Errorf("at most %d lines can be listed", maxLines)
+		return fmt.Errorf("the limit must be from 0 to %d lines", maxLines)
 	}
 	return q.Debugged.check()
 }

@@ -120,6 +120,8 @@ func (t *terminal) perform(line string) (repeated string, err error) {
 		if slices.Contains(c.names, strings.ToLower(name)) {
 			if argument = strings.TrimSpace(argument); argument == "" && c.argument != "" && c.argument[0] != '[' {
 				return "", fmt.Errorf("write %s %s", c.names[0], c.argument)
+			} else if c.argument == "" && argument != "" {
+				return "", fmt.Errorf("%s takes no argument", c.names[0])
 			} else if c.argument == "" {
 				repeated = line
 			}
@@ -194,6 +196,8 @@ func (t *terminal) showLines(source *dap.Source, middle, around int) {
 	}
 	if len(lines) == 0 {
 		t.printf("      (the recording does not have this file's text)")
+	} else if middle > len(lines) {
+		t.printf("      (the file has only %d lines)", len(lines))
 	}
 	for number := max(middle-around, 1); number <= min(middle+around, len(lines)); number++ {
 		mark := " "

@@ -123,6 +123,18 @@ func TestNodeGivesEveryHitOfAHotLine(t *testing.T) {
 	}
 }
 
+func TestNodeGetsPastChildrenAndClocks(t *testing.T) {
+	t.Parallel()
+	onlyLong(t)
+	s := newSite(t)
+	ref, _ := s.record(e2etest.Need(t, "node"), s.file("waits.js"))
+	e := s.debug("waits.js", ref)
+	e.move("configurationDone", "exception", "fails")
+	if e.wantValue("greeting", `"hi\n"`); strings.Contains(e.output["important"], "departs") {
+		t.Error(e.output)
+	}
+}
+
 func TestNodeSaysWhenItDeparts(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

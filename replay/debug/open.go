@@ -121,7 +121,7 @@ func (t Target) open() (_ *stage, err error) {
 		subject.Invocation = nil
 	}
 	if end := scene.Ending; end != nil && end.Kind == recording.Gap {
-		t.remark("this ends early, at a gap in the recording: " + printable.Text(end.Text))
+		t.remark("the rest cannot be debugged: " + printable.Text(end.Text))
 	}
 	s := &stage{View: program.View{Subject: subject}, library: image.NewLibrary(scene)}
 	if s.Timeline, err = timeline.New(scene, func(text string) { subject.Remark(text) }); err != nil {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/reprise-faas/reprise/internal/printable"
 	"github.com/reprise-faas/reprise/recording"
 	"github.com/reprise-faas/reprise/replay/debug/internal/dapserver"
 	"github.com/reprise-faas/reprise/replay/debug/internal/gdbserver"
@@ -142,6 +143,9 @@ func count(t Target) (total uint64, err error) {
 			return err
 		}
 		defer scene.Close()
+		if scene.Ending != nil && scene.Ending.Kind == recording.Gap {
+			return fmt.Errorf("log %d cannot be counted to its end: %s", scene.Log, printable.Text(scene.Ending.Text))
+		}
 		line, err := timeline.New(scene, t.remark)
 		if err != nil {
 			return err
@@ -164,6 +168,9 @@ func count(t Target) (total uint64, err error) {
 		err = t.events(logs[i], func(number uint64, e *recording.Event) {
 			if e.Kind == recording.Start && number > 1 || e.Kind == recording.Gap || e.Kind == recording.End {
 				ends = append(ends, number-1)
+			}
+			if e.Kind == recording.Gap {
+				t.remark(fmt.Sprintf("log %d has a gap, which is not counted: %s", logs[i], printable.Text(e.Text)))
 			}
 		})
 		for first := uint64(1); len(ends) > 0 && err == nil; first, ends = ends[0]+1, ends[1:] {

@@ -101,6 +101,11 @@ func (s *Script) answer(d *Diversion, t *Thread, c *recordedCall) error {
 	data, listed := buffers(d, t)
 	for _, f := range c.effects {
 		size := max(f.Size, uint64(len(f.Data)))
+		if len(s.forwarded) > 0 && f.Op == recording.Write {
+			if data := s.forwarded[crc32.Checksum(f.Data, castagnoli)]; len(data) == len(f.Data) {
+				f.Data = data
+			}
+		}
 		var places []executor.Range
 		switch inHeader := c.number == unix.SYS_RECVMSG && f.Addr-c.args[1] < messageSize; {
 		case c.number == unix.SYS_MMAP: // of a file, which goes where it went

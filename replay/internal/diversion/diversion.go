@@ -53,6 +53,7 @@ type Diversion struct {
 
 	threads    []*Thread
 	current    *Thread
+	yielding   *Thread // which lets any other go first, once
 	traps      map[uint64]trap
 	nextFree   uint64 // where to look for addresses
 	heapEnd    uint64 // 0 until the guest has moved it
@@ -274,6 +275,9 @@ func (d *Diversion) enter(t *Thread, limit time.Duration) error {
 		return nil
 	case stop.Arrival == executor.ArrivalProbe:
 		return d.passProbe(t)
+	case stop.Arrival == uint64(unix.SIGSEGV) && pc == returnAddress && len(t.interrupted) > 0:
+		t.interrupted[len(t.interrupted)-1](d)
+		return nil
 	case stop.Arrival == uint64(unix.SIGSEGV) && pc == returnAddress:
 		t.returned, d.paused = true, true
 		return nil

@@ -100,7 +100,8 @@ func (d *Diversion) call(t *Thread) error {
 	case unix.SYS_GETTID:
 		t.Answer(int64(t.ID))
 	case unix.SYS_SCHED_YIELD, unix.SYS_NANOSLEEP, unix.SYS_CLOCK_NANOSLEEP:
-		d.yield(t)
+		d.yielding = t
+		t.Answer(0)
 	default:
 		t.Answer(0)
 	}

@@ -21,6 +21,8 @@ const (
 	lookAhead = 64
 	// maxTimeouts is how many waits may time out with no recorded call between them.
 	maxTimeouts = 16
+	// maxStalls is how often in a row one site may find that a clock stands still.
+	maxStalls = 64
 )
 
 // A Script is a World that answers from the log.
@@ -39,6 +41,10 @@ type Script struct {
 	reached  map[uint32]int // each thread's latest ordered call
 	now      int            // the latest call of all
 	timeouts int
+	stalled  queue // the site for which the clock last stood still,
+	stalls   int   // and how often in a row
+	// forwarded has what is to be read in place of the bytes with a CRC.
+	forwarded map[uint32][]byte
 }
 
 // NewScript returns a diversion of all threads as they are after an event, and its World.
@@ -47,7 +53,7 @@ func NewScript(t *timeline.Timeline, event int, survey Survey) (_ *Diversion, _ 
 	if err != nil {
 		return nil, nil, err
 	}
-	s := &Script{Event: event, heads: map[queue]int{}, reached: map[uint32]int{}, plan: &plan{
+	s := &Script{Event: event, heads: map[queue]int{}, reached: map[uint32]int{}, forwarded: map[uint32][]byte{}, plan: &plan{
 		scene: t.Scene, site: survey.Site,
 		queues: map[queue][]int{}, clocks: map[queue][]int{}, ordered: map[uint32][]int{}, instructions: map[uint64][]int{},
 	}}
@@ -122,6 +128,7 @@ func (d *Diversion) findThreadBlock(t *Thread) uint64 {
 func (s *Script) Copy() *Script {
 	c := *s
 	c.used, c.heads, c.reached = slices.Clone(s.used), maps.Clone(s.heads), maps.Clone(s.reached)
+	c.forwarded = maps.Clone(s.forwarded)
 	return &c
 }
 
@@ -220,10 +227,26 @@ func (s *Script) AnswerOne(d *Diversion, waiting []*Thread) (bool, error) {
 	}
 	c := s.calls[index]
 	s.used[index], s.reached[first.ID], s.now, s.Event, s.timeouts = true, index, max(s.now, index), max(s.Event, c.event), 0
-	if !c.sentAlike(d, first) {
+	if alike := c.sentAlike(d, first); !alike && len(first.interrupted) > 0 {
+		s.forward(d, first, c)
+	} else if !alike {
 		s.depart(fmt.Sprintf("what it writes to descriptor %d is not what event %d:%d wrote", c.args[0], s.scene.Log, s.scene.Number(c.event)))
 	}
-	return true, s.answer(d, first, c)
+	err := s.answer(d, first, c)
+	for _, each := range slices.Backward(c.signals) {
+		err = cmp.Or(err, d.interrupt(first, each))
+	}
+	return true, err
+}
+
+// forward keeps what a signal handler writes, for whoever reads what it wrote when it was recorded. A
+// handler tells its own process through a pipe, and libuv's message holds an address.
+func (s *Script) forward(d *Diversion, t *Thread, c *recordedCall) {
+	for _, f := range c.effects {
+		if f.Op == recording.Sent && f.Size <= pageSize {
+			s.forwarded[uint32(f.Value)] = d.Memory.Bytes(t.Arg(1), int(f.Size))
+		}
+	}
 }
 
 // LetsTimePass is as for a World.
@@ -249,14 +272,14 @@ func (s *Script) readClock(d *Diversion, t *Thread, clock queue) error {
 	q.thread, q.site = t.ID, s.site(d.Memory, &t.Registers)
 	reached, began := s.reached[t.ID]
 	next := sort.SearchInts(ordered, reached)
-	for began && next < len(ordered) && (s.used[ordered[next]] || s.calls[ordered[next]].isWakeUp()) {
+	for next < len(ordered) && (s.used[ordered[next]] || s.calls[ordered[next]].isWakeUp()) {
 		next++
 	}
 	for _, i := range s.unused(q) {
 		if next < len(ordered) && i > ordered[next] {
 			break
 		} else if s.used[i] = true; i > reached || !began {
-			s.now = max(s.now, i)
+			s.now, s.stalls = max(s.now, i), 0
 			return s.answer(d, t, s.calls[i])
 		}
 	}
@@ -264,7 +287,14 @@ func (s *Script) readClock(d *Diversion, t *Thread, clock queue) error {
 	if len(all) == 0 {
 		return s.stoppedClock(d, t)
 	}
-	return s.answer(d, t, s.calls[all[max(sort.SearchInts(all, s.now+1)-1, 0)]])
+	latest := max(sort.SearchInts(all, s.now+1)-1, 0)
+	if s.stalls++; q != s.stalled {
+		s.stalled, s.stalls = q, 0
+	} else if s.stalls > maxStalls && latest+1 < len(all) { // it waits for the time to change
+		latest++
+		s.now = max(s.now, all[latest])
+	}
+	return s.answer(d, t, s.calls[all[latest]])
 }
 
 // Instruction gives the results that the same instruction had, in their order.
@@ -274,13 +304,7 @@ func (s *Script) Instruction(_ *Diversion, t *Thread) bool {
 	if len(events) == 0 {
 		return false
 	}
-	for _, f := range s.scene.Events[events[min(s.heads[q], len(events)-1)]].Effects {
-		for r, values := 0, f.Data; f.Op == recording.SetRegisters && r < recording.NumRegisters; r++ {
-			if f.Value>>r&1 != 0 {
-				t.Registers[r], values = le.Uint64(values), values[8:]
-			}
-		}
-	}
+	setRegisters(&t.Registers, s.scene.Events[events[min(s.heads[q], len(events)-1)]].Effects)
 	s.heads[q]++
 	return true
 }

@@ -4,6 +4,7 @@ package diversion
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -32,8 +33,12 @@ type recordedCall struct {
 	args     [6]uint64
 	result   int64
 	returned bool
+	ordered  bool // it is neither a clock nor incidental
 	effects  []recording.Effect
+	signals  []signal // that came after it, and before the next ordered call
 }
+
+type signal struct{ number, handler uint64 }
 
 // A queue holds calls that are alike, and so come in their recorded order.
 type queue struct {
@@ -52,6 +57,9 @@ func queueOf(number uint32, first uint64) queue {
 
 // A plan is what all copies of a Script share.
 type plan struct {
+	// Hurried means that clock readings were left out.
+	Hurried bool
+
 	scene        *player.Scene
 	site         func(*timeline.Memory, *executor.Registers) uint64
 	calls        []*recordedCall
@@ -69,15 +77,28 @@ type surveyor struct {
 	exact    *Diversion // only for its guest and its traps
 	open     map[uint32]*recordedCall
 	last     *recordedCall // which a Changes event goes on with
+	answered *recordedCall // the latest that is ordered
+
+	repeats int // of clock readings, in all of the scene
 }
 
 func (s *surveyor) run(from int) error {
 	for addr := range s.Traps {
 		s.exact.Trap(addr, nil)
 	}
+	for i := range s.scene.Events {
+		if s.isRepeat(i) {
+			s.repeats++
+		}
+	}
 	for i := from; i < len(s.scene.Events); i++ {
 		if s.timeline.Interrupted() {
 			return timeline.ErrInterrupted
+		}
+		if passed, err := s.passSpin(i); err != nil {
+			return err
+		} else if passed {
+			continue
 		}
 		registers, err := s.play(i)
 		if err == nil {
@@ -88,6 +109,28 @@ func (s *surveyor) run(from int) error {
 		}
 	}
 	return s.exact.Guest.Await()
+}
+
+// passSpin plays an event with no note of it, if it is one of very many clock readings in a row. Each
+// costs a diversion a thousand times what it cost the recorded run, so a loop that waits for a time is
+// given only some, and ends after fewer passes.
+func (s *surveyor) passSpin(i int) (passed bool, err error) {
+	const most, kept = 10_000, 1000
+	if s.repeats <= most || !s.isRepeat(i) || i%(s.repeats/kept) == 0 {
+		return false, nil
+	}
+	s.Hurried = true
+	return true, s.exact.Guest.Play(i)
+}
+
+// isRepeat reports whether an event reads a clock just as those before and after it do.
+func (s *surveyor) isRepeat(i int) bool {
+	events := s.scene.Events
+	alike := func(other *recording.Event) bool {
+		e := &events[i]
+		return other.Kind == recording.Call && other.Number == e.Number && other.Thread == e.Thread && slices.Equal(other.Args, e.Args)
+	}
+	return i > 0 && i+1 < len(events) && IsClock(events[i].Number) && alike(&events[i-1]) && alike(&events[i]) && alike(&events[i+1])
 }
 
 // play returns the registers with which the event's thread arrived, if it is one that makes a call.
@@ -145,6 +188,9 @@ func (s *surveyor) note(i int, registers *executor.Registers) error {
 		c = s.open[e.Thread]
 	case recording.Instruction:
 		s.instructions[e.Address], c = append(s.instructions[e.Address], i), nil
+	case recording.Signal:
+		s.noteSignal(e)
+		c = nil
 	case recording.Changes, recording.Child:
 	default:
 		c = nil
@@ -153,7 +199,9 @@ func (s *surveyor) note(i int, registers *executor.Registers) error {
 		return nil
 	} else if e.Kind == recording.Call || e.Kind == recording.Return {
 		c.event, c.result, c.returned = i, e.Result, true
-		delete(s.open, e.Thread)
+		if delete(s.open, e.Thread); c.ordered {
+			s.answered = c
+		}
 	}
 	for _, f := range e.Effects {
 		// What a diversion writes to a file is not kept for it to read back.
@@ -175,7 +223,25 @@ func (s *surveyor) add(c *recordedCall, registers *executor.Registers) {
 		s.clocks[q] = append(s.clocks[q], index)
 		q.thread, q.site = c.thread, s.Site(s.exact.Memory, registers)
 	} else if !isIncidental(c.number) {
-		s.ordered[c.thread] = append(s.ordered[c.thread], index)
+		s.ordered[c.thread], c.ordered = append(s.ordered[c.thread], index), true
 	}
 	s.calls, s.queues[q], s.open[c.thread] = append(s.calls, c), append(s.queues[q], index), c
+}
+
+func (s *surveyor) noteSignal(e *recording.Event) {
+	var registers executor.Registers
+	setRegisters(&registers, e.Effects)
+	if s.answered != nil && registers[recording.RIP] != 0 {
+		s.answered.signals = append(s.answered.signals, signal{uint64(e.Number), registers[recording.RIP]})
+	}
+}
+
+func setRegisters(registers *executor.Registers, effects []recording.Effect) {
+	for _, f := range effects {
+		for r, values := 0, f.Data; f.Op == recording.SetRegisters && r < recording.NumRegisters; r++ {
+			if f.Value>>r&1 != 0 {
+				registers[r], values = le.Uint64(values), values[8:]
+			}
+		}
+	}
 }

@@ -24,6 +24,8 @@ type Thread struct {
 	timed    bool
 	clearID  uint64 // the futex that tells of its end
 	returned bool
+	// interrupted has what undoes each call of a signal handler that is under way.
+	interrupted []func(*Diversion)
 }
 
 type state uint8
@@ -55,19 +57,25 @@ func (t *Thread) Resubmit() {
 	}
 }
 
-// schedule returns the thread that runs next, or nil if the World has to be asked again. The World is
-// asked only when no thread can run, and a wait times out only when the World has nothing.
+// schedule returns the thread that runs next, or nil if the World has to be asked again. The first thread
+// comes last, since it may compute for long while a compiler's has work. The World is asked only when no
+// thread can run, and a wait times out only when the World has nothing.
 func (d *Diversion) schedule() (*Thread, error) {
-	if d.current.state == running {
-		return d.current, nil
-	}
+	yielding := d.yielding
+	d.yielding = nil
 	var waiting []*Thread
-	for _, t := range d.threads {
-		if t.state == running {
+	// From a thread that yields, the turn goes round, so that two such do not keep it between them.
+	from := max(slices.Index(d.threads, yielding), 0)
+	for i := range d.threads {
+		t := d.threads[(from-1-i+len(d.threads))%len(d.threads)]
+		if t.state == running && t != yielding {
 			return t, nil
 		} else if t.state == calling {
 			waiting = append(waiting, t)
 		}
+	}
+	if yielding != nil {
+		return yielding, nil
 	}
 	if answered, err := d.World.AnswerOne(d, waiting); answered || err != nil {
 		return nil, err
@@ -79,13 +87,6 @@ func (d *Diversion) schedule() (*Thread, error) {
 		}
 	}
 	return nil, ErrIdle
-}
-
-// yield lets the other threads go first.
-func (d *Diversion) yield(t *Thread) {
-	t.Answer(0)
-	d.threads = append(slices.DeleteFunc(d.threads, func(other *Thread) bool { return other == t }), t)
-	d.current = d.threads[slices.IndexFunc(d.threads, func(t *Thread) bool { return t.state == running })]
 }
 
 func (d *Diversion) futex(t *Thread) {
@@ -156,3 +157,13 @@ func (d *Diversion) endThread(t *Thread) {
 
 // IsRunning reports whether it waits for nothing.
 func (t *Thread) IsRunning() bool { return t.state == running }
+
+// interrupt has a thread call a signal's handler, which gets only the number.
+func (d *Diversion) interrupt(t *Thread, s signal) error {
+	d.current = t
+	resume, err := d.BeginCall(s.handler, s.number)
+	if err == nil {
+		t.interrupted = append(slices.Clip(t.interrupted), resume)
+	}
+	return err
+}

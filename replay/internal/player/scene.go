@@ -27,7 +27,7 @@ var ErrEmptyScene = errors.New("no events there that can be replayed")
 type Scene struct {
 	Log    uint32
 	Events []recording.Event
-	// Ending is the End or the Gap that follows Events, if that is why they end.
+	// Ending is the End or the Gap that follows Events, if that is why they end. Too many events make a Gap.
 	Ending *recording.Event
 	// Opening stands before the first event. Others are copied from it, and it must not be played.
 	Opening *Guest
@@ -93,9 +93,14 @@ func (s *Scene) read(r *recording.Recording, first, last uint64) error {
 			if building {
 				building, s.first, s.Events, s.Ending, size = false, log.Number(), nil, nil, 0
 			}
+			if len(s.Events) == cap(s.Events) { // append would copy millions many times over
+				s.Events = slices.Grow(s.Events, len(s.Events))
+			}
 			s.Events = append(s.Events, cloneEvent(e))
 			if size += sizeOf(e); size > maxScene {
-				return fmt.Errorf("the events of log %d take more than %d MiB: name one invocation instead", s.Log, maxScene>>20)
+				reason := fmt.Sprintf("its first %d events fill the %d MiB that may be held", len(s.Events), maxScene>>20)
+				s.Ending = &recording.Event{Kind: recording.Gap, Text: reason}
+				return nil
 			}
 		}
 	}

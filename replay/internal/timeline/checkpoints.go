@@ -34,8 +34,8 @@ func (t *Timeline) latestCheckpointIn(event int) Position {
 	return Position{Event: event}
 }
 
-func (t *Timeline) checkpointIfDue(c *Cursor) error {
-	if t.onlyForwards || c.work()-t.checkpoints[t.checkpointFor(c.at)].work() < spacing {
+func (t *Timeline) checkpointIfDue(c *Cursor, distance int64) error {
+	if t.onlyForwards || c.work()-t.checkpoints[t.checkpointFor(c.at)].work() < distance {
 		return nil
 	}
 	return t.addCheckpoint(c)

@@ -4,6 +4,7 @@ package timeline
 
 import (
 	"math"
+	"slices"
 
 	"github.com/reprise-faas/reprise/recording"
 	"github.com/reprise-faas/reprise/replay/internal/executor"
@@ -99,7 +100,10 @@ func (c *Cursor) Seek(to Position) error {
 		*c = *fresh
 	}
 	for c.at.Event < min(to.Event, len(t.Events)) {
+		// Checkpoints come closer together as the goal comes nearer.
 		if err := c.skipEvent(); err != nil {
+			return err
+		} else if err := t.checkpointIfDue(c, max(spacing, (t.work[min(to.Event, len(t.Events))]-c.work())/2)); err != nil {
 			return err
 		}
 	}
@@ -133,10 +137,7 @@ func (c *Cursor) passEvent(err error) error {
 		return err
 	}
 	c.at = Position{Event: c.at.Event + 1}
-	if err := c.settle(); err != nil {
-		return err
-	}
-	return c.timeline.checkpointIfDue(c)
+	return c.settle()
 }
 
 // settle plays the events at which no thread runs.
@@ -179,15 +180,37 @@ func (c *Cursor) runPiece(to Position, limit uint64, h translate.Hooks) (stopped
 			return false, err
 		}
 	}
-	if outcome != translate.Arrived && c.at.Steps < mostAnyway+mostPerNanosecond*uint64(t.Took(event)) {
-		return outcome == translate.Stopped, t.checkpointIfDue(c)
+	if outcome == translate.Arrived || c.at.Steps >= mostAnyway+mostPerNanosecond*uint64(t.Took(event)) {
+		t.lengths[event] = c.at.Steps
+		err = c.arrive()
 	}
-	if t.lengths[event] = c.at.Steps; t.Events[event].Kind != recording.Step {
-		return false, c.passEvent(c.guest.Play(event))
-	} else if err := c.enterThread(); err != nil {
+	if err != nil {
 		return false, err
 	}
-	return false, c.passEvent(c.guest.Conclude(event, executor.ArrivalStep, c.registers))
+	return outcome == translate.Stopped, t.checkpointIfDue(c, spacing)
+}
+
+// arrive plays the present event, from its last position.
+func (c *Cursor) arrive() error {
+	const rax, rcx, r11, r11AtCall = 0, 1, 11, 0x202
+	t, event := c.timeline, c.at.Event
+	e := &t.Events[event]
+	if err := c.enterThread(); err != nil {
+		return err
+	}
+	r := *c.registers
+	if e.Kind == recording.Step {
+		return c.passEvent(c.guest.Conclude(event, executor.ArrivalStep, &r))
+	}
+	// Most events are plain calls through the gate. What they leave in the registers need not be asked.
+	isPlain := e.Kind == recording.Call && r[recording.RIP] == t.Layout().Gate &&
+		!slices.ContainsFunc(e.Effects, func(f recording.Effect) bool { return f.Op == recording.SetRegisters })
+	err := c.passEvent(c.guest.Play(event))
+	if isPlain && c.at.Event == event+1 && c.Thread() == e.Thread {
+		r[rax], r[r11], r[recording.RIP] = uint64(e.Result), r11AtCall, r[rcx]
+		c.registers = &r
+	}
+	return err
 }
 
 // length returns after how many instructions the present event comes, if that does not show by itself.

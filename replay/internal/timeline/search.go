@@ -78,12 +78,17 @@ func (s Search[T]) lastStretch(t *Timeline, end Position) (start Position, seen 
 		}
 		return t.checkpoints[i].at
 	}
-	// Whole events are passed natively first. That is faster, and leaves checkpoints too.
-	c, err := t.CursorAt(Position{Event: max(t.runningBefore(end.Event+min(int(end.Steps), 1)), t.Start().Event)})
+	c, err := t.CursorAt(latest())
 	if err != nil {
 		return start, nil, err
 	}
 	defer c.Close()
+	// A long way is first gone natively, as far as whole events reach. That leaves checkpoints too.
+	if last := t.runningBefore(end.Event + min(int(end.Steps), 1)); last > 0 && t.work[last]-c.work() > 2*spacing {
+		if err := c.Seek(Position{Event: last}); err != nil {
+			return start, nil, err
+		}
+	}
 	start = latest()
 	if err := c.Seek(start); err != nil {
 		return start, nil, err

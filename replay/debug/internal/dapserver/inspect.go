@@ -141,7 +141,7 @@ func (s *server) stackTrace(a dap.StackTraceArguments) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	frames, err := s.Stack(thread)
+	frames, err := s.Stack(thread, 0)
 	body := dap.StackTraceResponseBody{StackFrames: []dap.StackFrame{}, TotalFrames: len(frames)}
 	if frames = frames[min(max(a.StartFrame, 0), len(frames)):]; a.Levels > 0 {
 		frames = frames[:min(a.Levels, len(frames))]
@@ -203,12 +203,12 @@ func (s *server) setBreakpoints(a dap.SetBreakpointsArguments) any {
 		s.lastBreakpoint++
 		breakpoints = append(breakpoints, session.Breakpoint{ID: s.lastBreakpoint, Line: b.Line, Condition: b.Condition, Message: b.LogMessage})
 	}
-	err := s.SetBreakpoints(s.pathOf(&a.Source, 0), breakpoints)
+	doubts := s.SetBreakpoints(s.pathOf(&a.Source, 0), breakpoints)
 	body := dap.SetBreakpointsResponseBody{Breakpoints: []dap.Breakpoint{}}
-	for _, b := range breakpoints {
-		set := dap.Breakpoint{Id: b.ID, Verified: err == nil, Line: b.Line}
-		if err != nil {
-			set.Message = err.Error()
+	for i, b := range breakpoints {
+		set := dap.Breakpoint{Id: b.ID, Verified: doubts[i] == nil, Line: b.Line}
+		if doubts[i] != nil {
+			set.Message = doubts[i].Error()
 		}
 		body.Breakpoints = append(body.Breakpoints, set)
 	}

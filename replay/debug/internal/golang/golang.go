@@ -108,3 +108,6 @@ func (p *Program) Text(string) (string, bool) { return "", false }
 
 // Close has nothing to end.
 func (p *Program) Close() {}
+
+// Caller is as for a program.Program.
+func (p *Program) Caller() uint64 { return p.caller }

@@ -31,30 +31,30 @@ func frameKey(goroutine, stackTop, returnSlot, instance uint64) uint64 {
 	return program.Key(goroutine, stackTop-returnSlot, instance)
 }
 
-// statementsOf returns a file's. Of those on one line in one instance of a function, the first is major.
+// statementsOf returns a file's. One is major if its function can get to it without passing another of its line.
 func (p *Program) statementsOf(file string) []statement {
 	if known, ok := p.lines[file]; ok {
 		return known
 	}
-	type lineOfInstance struct {
-		instance uint64
-		line     int
-	}
 	var all []statement
-	seen, user := map[lineOfInstance]bool{}, p.isUser(file)
+	user := p.isUser(file)
 	for _, f := range p.inFile[file] {
+		byLine, inlined := map[sourceCall][]uint64{}, map[uint64]bool{}
 		for _, pc := range p.beginnings(f) {
 			calls := p.sourceCalls(f, pc)
 			// A line of the user's may begin with a library's code that is inlined into it.
-			i := slices.IndexFunc(calls, func(c sourceCall) bool { return !user || p.isUser(c.path) })
-			if i < 0 || calls[i].path != file {
-				continue
+			if i := slices.IndexFunc(calls, func(c sourceCall) bool { return !user || p.isUser(c.path) }); i >= 0 && calls[i].path == file {
+				byLine[calls[i]], inlined[pc] = append(byLine[calls[i]], pc), i > 0
 			}
-			key := lineOfInstance{calls[i].instance, calls[i].line}
-			if !seen[key] || i == 0 {
-				all = append(all, statement{pc, calls[i], user, seen[key], f.frameSize(pc)})
+		}
+		flow := p.flowOf(f)
+		for call, pcs := range byLine {
+			major := flow.firstOf(pcs)
+			for _, pc := range pcs {
+				if major[pc] || !inlined[pc] {
+					all = append(all, statement{pc, call, user, !major[pc], f.frameSize(pc)})
+				}
 			}
-			seen[key] = true
 		}
 	}
 	p.lines[file] = all

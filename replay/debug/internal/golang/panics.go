@@ -106,6 +106,10 @@ func (p *Program) describePanic() (string, error) {
 		return fmt.Sprintf("panic: runtime error: slice bounds out of range (%s, against %s)", v.field("x").format(0), v.field("y").format(0)), err
 	case v.typeName() == "runtime.errorAddressString":
 		return "panic: runtime error: " + v.field("msg").text(), err
+	case v.typeName() == "*fmt.wrapError", v.typeName() == "*fmt.wrapErrors":
+		return "panic: " + v.target().field("msg").text(), err
+	case v.typeName() == "*errors.errorString":
+		return "panic: " + v.target().field("s").text(), err
 	}
 	return "panic: " + v.format(0), err
 }

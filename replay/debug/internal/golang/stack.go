@@ -67,7 +67,7 @@ func (p *Program) unwind(c *timeline.Cursor, g uint64) (frames []physical) {
 }
 
 // Stack returns a goroutine's frames, with those that are inlined.
-func (p *Program) Stack(g uint64) (frames []program.Frame, err error) {
+func (p *Program) Stack(g, _ uint64) (frames []program.Frame, err error) {
 	top := p.Cursor.Memory().Uint64(g + gStackTop)
 	for _, f := range p.unwind(p.Cursor, g) {
 		for _, c := range p.sourceCalls(f.function, f.pc) {

@@ -4,6 +4,7 @@ package golang
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/go-delve/delve/pkg/dwarf/godwarf"
 
@@ -47,6 +48,8 @@ func isPointerShaped(t godwarf.Type) bool {
 func (v value) typeName() string {
 	if v.typ == nil {
 		return ""
+	} else if parameter, ok := v.typ.(*godwarf.ParametricType); ok && parameter.Type != nil {
+		return strings.ReplaceAll(parameter.Type.String(), "go.shape.", "")
 	} else if name := v.typ.Common().Name; name != "" {
 		return name
 	}

@@ -23,7 +23,8 @@ var agentSource []byte
 const (
 	channel                                                     = 0x3fff0000
 	sharedCount, sharedStopAt, sharedTurn, sharedThrowing, hits = 0, 1, 2, 3, 4
-	batch, hitSize, hot                                         = 200, 3, 500
+	firstTask                                                   = 1
+	batch, hitSize                                              = 200, 3
 )
 
 const (

@@ -9,12 +9,13 @@
   // These are as in agent.go.
   const CHANNEL = 0x3fff0000;
   const [COUNT, STOP_AT, TURN, THROWING, HITS] = [0, 1, 2, 3, 4];
-  const [BATCH, HIT_SIZE, HOT] = [200, 3, 500];
+  const [BATCH, HIT_SIZE] = [200, 3];
 
   const builtin = (name) => (process.getBuiltinModule ?? process.mainModule.require.bind(process.mainModule))(name);
   const { readSync, writeSync } = builtin("fs");
   const session = new (builtin("inspector").Session)();
   const shared = new Int32Array(new ArrayBuffer(4 * (HITS + BATCH * HIT_SIZE)));
+  shared[TURN] = 1;
   const inbox = Buffer.allocUnsafeSlow(1 << 20);
   const passes = [];
   let scripts = [];
@@ -51,13 +52,13 @@
     return (own * 1021 + outer.length) | 0;
   }
 
-  // Is the condition of each breakpoint.
-  function hit(site) {
+  // Is the condition of each breakpoint. The debugger wants a pause when a line's passes reach its limit.
+  function hit(site, limit) {
     if (shared[THROWING]) return true;
     const count = ++shared[COUNT];
     shared.set([site, task(), identify(callSites(), 0)], HITS + (count % BATCH) * HIT_SIZE);
     passes[site] = (passes[site] ?? 0) + 1;
-    return count === shared[STOP_AT] || count % BATCH === 0 || passes[site] === HOT;
+    return count === shared[STOP_AT] || count % BATCH === 0 || passes[site] === limit;
   }
 
   function describeStack() {

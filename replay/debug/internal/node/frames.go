@@ -23,11 +23,12 @@ type pausedStack struct {
 }
 
 type callFrame struct {
-	CallFrameID  string
-	FunctionName string
-	Location     location
-	This         object
-	ScopeChain   []struct {
+	CallFrameID      string
+	FunctionName     string
+	Location         location
+	FunctionLocation location
+	This             object
+	ScopeChain       []struct {
 		Type   string
 		Object object
 	}
@@ -54,7 +55,7 @@ func (p *Program) Threads() ([]program.Thread, error) {
 }
 
 // Stack returns the frames of the pause, and then the async functions that await them.
-func (p *Program) Stack(task uint64) (frames []program.Frame, err error) {
+func (p *Program) Stack(task, _ uint64) (frames []program.Frame, err error) {
 	r := p.view
 	if r == nil || task != p.task() {
 		return nil, nil

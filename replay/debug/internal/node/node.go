@@ -47,6 +47,7 @@ type Program struct {
 
 	scripts map[string]*script // by URL
 	pinned  map[place]bool     // lines that never lose their breakpoint
+	slow    map[place]bool     // lines from which their function runs with none
 	trace   *trace
 	said    map[string]bool
 
@@ -66,7 +67,7 @@ func Open(v program.View) (program.Program, error) {
 	if !strings.HasPrefix(version, "20.") && !strings.HasPrefix(version, "22.") {
 		return nil, &program.UnsupportedError{Runtime: "Node.js " + version, Supported: "Node.js 20 or 22"}
 	}
-	p := &Program{Subject: v.Subject, v8: v8, scripts: map[string]*script{}, pinned: map[place]bool{}, said: map[string]bool{}}
+	p := &Program{Subject: v.Subject, v8: v8, scripts: map[string]*script{}, pinned: map[place]bool{}, slow: map[place]bool{}, said: map[string]bool{}}
 	event, ok := p.entrance()
 	if !ok {
 		return nil, &program.UnsupportedError{Runtime: "Node.js with no script file", Supported: "a program that is read from one"}
@@ -120,6 +121,10 @@ func (p *Program) divert(event int) error {
 		flagExceptions(d, onException)
 	} else {
 		p.say("this build of Node.js hides from the inspector the exceptions that your own lines throw")
+	}
+	if script.Hurried {
+		p.say("the program reads a clock thousands of times in a row; under the inspector it gets only some of those readings, " +
+			"so a loop that waits for a time makes fewer passes than it did")
 	}
 	p.origin.replaceStopwatch(p.v8.Symbol(stopwatchSymbol))
 	if state != nil {
@@ -262,12 +267,23 @@ func (p *Program) Raised() (string, error) {
 	return cmp.Or(text, "an exception"), p.Go(chosen.Hit)
 }
 
-// Stuck goes to the last line that began before the time was up.
+// Stuck goes to the last line that began before the time was up. Between two events, that is taken to be in
+// a loop if any line there is.
 func (p *Program) Stuck() error {
-	for _, e := range slices.Backward(p.trace.entries[:p.trace.countAt(p.GaveUp().Event)]) {
+	t, event := p.trace, p.GaveUp().Event
+	count := t.countAt(event)
+	for i := count - 1; i >= t.countBefore(event); i-- {
+		if e := t.entries[i]; t.folded[place{e.Path, e.Line}] {
+			return p.Go(e.Hit)
+		}
+	}
+	for _, e := range slices.Backward(t.entries[:count]) {
 		if e.User {
 			return p.Go(e.Hit)
 		}
 	}
 	return p.Rewind(program.Forwards)
 }
+
+// Caller is the task of the request, as agent.js numbers them.
+func (p *Program) Caller() uint64 { return firstTask }

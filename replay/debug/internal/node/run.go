@@ -12,8 +12,12 @@ import (
 	"github.com/reprise-faas/reprise/replay/internal/timeline"
 )
 
-// maxThrown is how many exceptions are looked at, since each costs a pause.
-const maxThrown = 2000
+const (
+	// hot is how many of a line's passes are kept.
+	hot = 500
+	// maxThrown is how many exceptions are looked at, since each costs a pause.
+	maxThrown = 2000
+)
 
 // A run is the program under the inspector, at some point. All runs of one trace do the same.
 type run struct {
@@ -33,8 +37,10 @@ type run struct {
 
 type breakpoint struct {
 	place
-	id     string
-	own    bool // it would be there without being pinned
+	location
+	id     string // "" once it has been removed
+	limit  int
+	own    bool // it would still be there without being pinned
 	passes int
 }
 
@@ -97,7 +103,7 @@ func (r *run) advance(limit time.Duration) (paused bool, err error) {
 	return true, nil
 }
 
-// collect reads the new hits. During a pause, it takes the breakpoint from a line that has become hot.
+// collect reads the new hits. During a pause, it folds a line that has reached its limit.
 func (r *run) collect(paused bool) error {
 	for count := min(int(r.word(sharedCount)), r.count+batch); r.count < count; {
 		r.count++
@@ -108,15 +114,41 @@ func (r *run) collect(paused bool) error {
 		}
 		b := &r.breakpoints[site]
 		b.passes++
-		r.record(b.own && b.passes <= hot, entry{Hit: program.Hit{
+		r.record(b.own, entry{Hit: program.Hit{
 			Thread: task, Frame: program.Key(task, call), Path: b.path, Line: b.line, User: b.own || r.isUser(b.path),
 		}})
-		if b.passes == hot && !r.pinned[b.place] && paused {
-			r.trace.folded[b.place] = true
-			if err := r.ask("Debugger.removeBreakpoint", map[string]any{"breakpointId": b.id}, nil); err != nil {
+		if b.passes == b.limit && paused {
+			if err := r.fold(b); err != nil {
 				return err
 			}
 		}
+	}
+	return nil
+}
+
+// fold removes a line's breakpoint. For a slow line it removes all of its function's, so that V8 may compile it.
+func (r *run) fold(b *breakpoint) error {
+	within := struct{ Locations []location }{[]location{b.location}}
+	if r.slow[b.place] {
+		var stack pausedStack
+		if err := r.ask("stack", nil, &stack); err != nil || len(stack.CallFrames) == 0 {
+			return err
+		}
+		start := stack.CallFrames[0].FunctionLocation
+		if err := r.ask("Debugger.getPossibleBreakpoints", map[string]any{"start": start, "restrictToFunction": true}, &within); err != nil {
+			return err
+		}
+	}
+	for i := range r.breakpoints {
+		b := &r.breakpoints[i]
+		if b.id == "" || !slices.Contains(within.Locations, b.location) {
+			continue
+		} else if b.own = false; r.pinned[b.place] {
+			continue
+		} else if err := r.ask("Debugger.removeBreakpoint", map[string]any{"breakpointId": b.id}, nil); err != nil {
+			return err
+		}
+		b.id, r.trace.folded[b.place] = "", true
 	}
 	return nil
 }

@@ -177,8 +177,12 @@ func (r *run) armSite(s site, id string) error {
 		return nil
 	}
 	var set struct{ BreakpointID string }
-	s.ScriptID = id
-	err := r.ask("Debugger.setBreakpoint", map[string]any{"location": s.location, "condition": fmt.Sprintf("__reprise(%d)", len(r.breakpoints))}, &set)
+	if s.ScriptID, b.limit = id, hot; r.slow[s.place] {
+		b.limit = 1
+	}
+	b.location = s.location
+	condition := fmt.Sprintf("__reprise(%d, %d)", len(r.breakpoints), b.limit)
+	err := r.ask("Debugger.setBreakpoint", map[string]any{"location": s.location, "condition": condition}, &set)
 	if _, refused := err.(refusal); !refused { // as for two lines with one location
 		b.id = set.BreakpointID
 		r.breakpoints = append(r.breakpoints, b)

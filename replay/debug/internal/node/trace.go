@@ -27,6 +27,8 @@ const (
 	slowdown = 100
 	// A run that has no recorded output left to make gets this long.
 	afterwards = time.Second
+	// hitTime is more than a hit takes, and maxSlow is how many functions may be blamed for the rest.
+	hitTime, maxSlow = time.Millisecond, 4
 )
 
 // A trace is all that a run has shown.
@@ -60,6 +62,14 @@ func (t *trace) countAt(event int) int {
 	return len(t.entries)
 }
 
+// countBefore returns how many had come by the answer before an event.
+func (t *trace) countBefore(event int) int {
+	if i := sort.Search(len(t.marks), func(i int) bool { return t.marks[i].event >= event }); i > 0 {
+		return t.marks[i-1].count
+	}
+	return 0
+}
+
 func (t *trace) close() {
 	for _, r := range t.forks {
 		r.close()
@@ -74,6 +84,34 @@ func (r *run) patience() time.Duration {
 	return commandTime + slowdown*(r.Events[len(r.Events)-1].Time-r.Events[0].Time)
 }
 
+// budget is how long a first trace may take, apart from its hits, before a function is blamed.
+func (r *run) budget() time.Duration {
+	budget := 2 * time.Second
+	for i := range r.Events {
+		budget += 2 * r.Took(i)
+	}
+	return budget
+}
+
+var errTooSlow = errors.New("a function is too slow with breakpoints")
+
+// blame makes the last line slow, of a call that has none yet. It reports whether there is one.
+func (t *trace) blame(r *run) bool {
+	blamed := map[uint64]bool{}
+	for _, e := range t.entries {
+		blamed[e.Frame] = blamed[e.Frame] || r.slow[place{e.Path, e.Line}]
+	}
+	for _, e := range slices.Backward(t.entries) {
+		if e.User && !blamed[e.Frame] {
+			r.slow[place{e.Path, e.Line}] = true
+			r.say("the function at %s:%d computes too long to be stepped through, so its lines are passed over from there on; "+
+				"a breakpoint still stops, but may take minutes", path.Base(e.Path), e.Line)
+			return true
+		}
+	}
+	return false
+}
+
 // retrace replaces the trace, and stays at the present position.
 func (p *Program) retrace() error {
 	t := &trace{folded: map[place]bool{}}
@@ -83,7 +121,9 @@ func (p *Program) retrace() error {
 	}
 	defer r.close()
 	if err := t.follow(r); err != nil {
-		t.close()
+		if t.close(); errors.Is(err, errTooSlow) {
+			return p.retrace()
+		}
 		return err
 	}
 	if p.leave(); p.trace != nil {
@@ -102,9 +142,10 @@ func (t *trace) follow(r *run) error {
 		}
 	}
 	var forked time.Time
+	due, hurries := time.Now().Add(r.budget()), r.Program.trace == nil && len(r.slow) < maxSlow
 	var err error
 	for spacing := forkSpacing; err == nil && len(t.entries) < maxEntries; {
-		if time.Since(forked) > spacing {
+		if time.Since(forked) > spacing && (len(t.forks) == 0 || r.isPaused()) {
 			if len(t.forks) >= maxForks {
 				spacing *= 2
 			}
@@ -113,7 +154,16 @@ func (t *trace) follow(r *run) error {
 			}
 			forked = time.Now()
 		}
-		_, err = r.advance(r.patience())
+		limit := r.patience()
+		if hurries {
+			limit = min(limit, time.Until(due)+hitTime*time.Duration(len(t.entries)))
+		}
+		if _, err = r.advance(limit); hurries && errors.Is(err, diversion.ErrTooLong) && r.Missed() != "" {
+			if t.blame(r) {
+				return errTooSlow
+			}
+			hurries, err = false, nil
+		}
 	}
 	if errors.Is(err, timeline.ErrInterrupted) {
 		return err
@@ -176,7 +226,7 @@ func (t *trace) report(r *run, ending error, departed int) {
 	for _, at := range slices.SortedFunc(maps.Keys(t.folded), func(a, b place) int { return cmp.Or(cmp.Compare(a.path, b.path), a.line-b.line) }) {
 		lines = append(lines, fmt.Sprintf("%s:%d", path.Base(at.path), at.line))
 	}
-	if len(lines) > 0 && r.Program.trace == nil {
+	if len(lines) > 0 && r.Program.trace == nil && len(r.slow) == 0 {
 		r.say("steps pass over all but the first %d runs of %s; a breakpoint or a print there gets them all", hot, strings.Join(lines[:min(len(lines), 12)], ", "))
 	}
 }

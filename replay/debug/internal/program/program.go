@@ -35,10 +35,13 @@ type Program interface {
 	Raised() (string, error)
 	// Stuck goes to where the call was when its time was up.
 	Stuck() error
+	// Caller returns the thread that got the request.
+	Caller() uint64
 
 	// Threads returns all that run the language's code. The first is the one to look at.
 	Threads() ([]Thread, error)
-	Stack(thread uint64) ([]Frame, error)
+	// Stack returns a thread's frames, the innermost first. It may stop after that with the key until, unless that is 0.
+	Stack(thread, until uint64) ([]Frame, error)
 	// Files lists the paths that are known so far, and Text returns what the runtime has of one.
 	Files() []string
 	Text(path string) (text string, ok bool)
@@ -55,6 +58,8 @@ type Hit struct {
 	User   bool
 	// Minor means that it may only continue its line, as compiled code does. Breakpoints ignore it.
 	Minor bool
+	// First and Later say whether it begins its call, where that is known.
+	First, Later bool
 }
 
 // A Selection says which hits are wanted.

@@ -44,10 +44,19 @@ func (s *Subject) GaveUp() timeline.Position {
 	if s.Invocation == nil || s.Invocation.Outcome != recording.OutcomeTimeout {
 		return s.End()
 	}
-	deadline := s.Invocation.Started.Add(s.Invocation.Duration).Sub(s.Started)
+	// If the call went on to answer, it is not known when the caller left. Its middle is where its time went.
+	took := s.Invocation.Duration
+	if s.Invocation.Response.Size > 0 {
+		took /= 2
+	}
+	deadline := s.Invocation.Started.Add(took).Sub(s.Started)
 	next := sort.Search(len(s.Events), func(i int) bool { return s.Events[i].Time > deadline })
 	if next < len(s.Events) && s.Events[next].Kind == recording.Preempt { // it was in that stretch
 		next++
+	} else if next < len(s.Events) && s.Took(next) > time.Millisecond {
+		// Any processor runs an instruction in 4 ns, and this many are enough to get into a loop.
+		const most = 20 << 20
+		return timeline.Position{Event: next, Steps: uint64(min(max(s.Took(next)-(s.Events[next].Time-deadline), 0)/4, most))}
 	}
 	return s.After(max(next-1, 0))
 }

@@ -93,6 +93,7 @@ func (f *lineFinder) stored(step, pc uint64, _ *translate.Tap, values []uint64) 
 	if line != 0 && (before <= c.firstTraceable || c.line(before) != line || goesBack) && (c.all || c.lines[line]) {
 		f.see(f.cursor.Step(step).Next(), program.Hit{
 			Thread: uint64(f.cursor.Thread()), Frame: program.Key(frame, addr), Path: c.path, Line: line, User: c.user,
+			First: before <= c.firstTraceable, Later: before > c.firstTraceable,
 		})
 	}
 }

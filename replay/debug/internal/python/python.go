@@ -133,7 +133,7 @@ func (p *Program) threadState(c *timeline.Cursor, thread uint32) (uint64, error)
 func (p *Program) Threads() (threads []program.Thread, err error) {
 	rank := map[uint64]int{}
 	for _, id := range p.Cursor.Guest().Threads() {
-		frames, err := p.Stack(uint64(id))
+		frames, err := p.Stack(uint64(id), 0)
 		if err != nil {
 			return nil, err
 		} else if len(frames) == 0 && id != p.Cursor.Thread() {
@@ -161,7 +161,7 @@ func (p *Program) topFrame(m *timeline.Memory, state uint64) uint64 {
 }
 
 // Stack returns a thread's Python frames.
-func (p *Program) Stack(thread uint64) (frames []program.Frame, err error) {
+func (p *Program) Stack(thread, until uint64) (frames []program.Frame, err error) {
 	state, err := p.threadState(p.Cursor, uint32(thread))
 	if state == 0 {
 		return nil, err
@@ -170,7 +170,9 @@ func (p *Program) Stack(thread uint64) (frames []program.Frame, err error) {
 	for frame, i := p.topFrame(r.Memory, state), 0; frame != 0 && i < program.MaxDepth; frame, i = r.Uint64(frame+p.framePrevious), i+1 {
 		addr := r.Uint64(frame + p.frameCode)
 		if c := r.code(addr); c != nil && (p.minor == 11 || r.Uint8(frame+frameOwner) != ownedByCStack) {
-			frames = append(frames, p.describe(r, uint32(thread), frame, addr, c))
+			if frames = append(frames, p.describe(r, uint32(thread), frame, addr, c)); frames[len(frames)-1].Key == until {
+				break
+			}
 		}
 	}
 	return frames, nil
@@ -210,3 +212,6 @@ func (r reader) locals(frame uint64) (bound []named) {
 	}
 	return bound
 }
+
+// Caller is as for a program.Program.
+func (p *Program) Caller() uint64 { return uint64(p.Events[0].Thread) }

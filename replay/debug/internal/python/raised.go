@@ -3,6 +3,7 @@
 package python
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/reprise-faas/reprise/replay/debug/internal/program"
@@ -40,7 +41,7 @@ func (p *Program) Raised() (string, error) {
 		switch none := (place{}); {
 		case sought == none && s.What.origin != none:
 			sought = s.What.origin
-		case sought == s.What.place:
+		case sought == s.What.place && s.What.origin == none:
 			found = &s.At
 			return true, nil
 		}
@@ -67,13 +68,18 @@ func (r reader) pending(state uint64) (kind, value, traceback uint64) {
 }
 
 func (p *Program) watchExceptions(c *timeline.Cursor, see func(timeline.Position, passage)) translate.Hooks {
+	// Each passage adds one entry to a traceback, so the rest of that is known from the passage before.
+	var known struct {
+		traceback, value uint64
+		origin           place
+	}
 	return translate.Hooks{Stop: func(_ uint64, tap *translate.Tap) (bool, error) {
 		if tap != addingTraceback {
 			return false, nil
 		}
 		state, err := p.threadState(c, c.Thread())
 		r := p.reader(c.Memory())
-		kind, _, traceback := r.pending(state)
+		kind, value, head := r.pending(state)
 		frame := p.topFrame(r.Memory, state)
 		here := passage{place: place{code: r.Uint64(frame + p.frameCode)}}
 		code := r.code(here.code)
@@ -81,12 +87,17 @@ func (p *Program) watchExceptions(c *timeline.Cursor, see func(timeline.Position
 			return false, err
 		}
 		here.user, here.index = code.user, p.indexOf(here.code, r.Uint64(frame+frameInstruction))
-		for i := 0; traceback != 0 && i < program.MaxDepth; traceback, i = r.Uint64(traceback+tracebackNext), i+1 {
+		for traceback, i := head, 0; traceback != 0 && i < 16*program.MaxDepth; traceback, i = r.Uint64(traceback+tracebackNext), i+1 {
+			if i == 1 && traceback == known.traceback && value == known.value {
+				here.origin = cmp.Or(known.origin, here.origin)
+				break
+			}
 			addr := r.Uint64(r.Uint64(r.Uint64(traceback+tracebackFrame)+frameObjectFrame) + p.frameCode)
 			if left := r.code(addr); left != nil && left.user {
 				here.origin = place{addr, int(int32(r.Uint32(traceback+tracebackOffset))) / 2}
 			}
 		}
+		known.traceback, known.value, known.origin = head, value, here.origin
 		if here.user || here.origin.code != 0 {
 			see(c.At(), here)
 		}

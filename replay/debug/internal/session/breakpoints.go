@@ -3,6 +3,7 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -20,20 +21,28 @@ type Breakpoint struct {
 	Message   string // if set, it is logged with each {expression} replaced, and nothing stops
 }
 
-// SetBreakpoints replaces those of a file, and moves each down to a line that has code. The error says
-// why they may never be hit.
-func (s *Session) SetBreakpoints(file string, breakpoints []Breakpoint) error {
+// SetBreakpoints replaces those of a file, and moves each down to a line that has code. It returns for each
+// why it may never be hit.
+func (s *Session) SetBreakpoints(file string, breakpoints []Breakpoint) (doubts []error) {
 	s.breakpoints[file] = breakpoints
 	known, err := s.Resolve(file)
-	if text, ok := s.Source(known); ok && err == nil {
-		lines := strings.Split(text, "\n")
-		for i := range breakpoints {
-			for b := &breakpoints[i]; b.Line > 0 && b.Line < len(lines) && !hasCode(lines[b.Line-1]); {
-				b.Line++
-			}
+	text, _ := s.Source(known)
+	lines := strings.Split(text, "\n")
+	for i := range breakpoints {
+		b := &breakpoints[i]
+		for b.Line > 0 && b.Line < len(lines) && !hasCode(lines[b.Line-1]) {
+			b.Line++
 		}
+		doubts = append(doubts, cmp.Or(err, s.checkLine(known, b.Line)))
 	}
-	return err
+	return doubts
+}
+
+func (s *Session) checkLine(file string, line int) error {
+	if text, ok := s.Source(file); line < 1 || ok && line > strings.Count(strings.TrimSuffix(text, "\n"), "\n")+1 {
+		return fmt.Errorf("%s has no line %d", file, line)
+	}
+	return nil
 }
 
 func hasCode(line string) bool {
@@ -49,7 +58,9 @@ type placed struct {
 func (s *Session) place(breakpoints map[string][]Breakpoint) placed {
 	p := placed{map[string][]Breakpoint{}, map[string][]Breakpoint{}}
 	for given, all := range breakpoints {
-		if known, err := s.Resolve(given); err == nil {
+		if known, err := s.Resolve(given); len(all) == 0 {
+			continue
+		} else if err == nil {
 			p.resolved[known] = append(p.resolved[known], all...)
 		} else if errors.Is(err, ErrNoSuchFile) { // a library's, perhaps, that has not been seen yet
 			p.loose[given] = all
@@ -83,7 +94,7 @@ func (s *Session) frameAt(h program.Hit) (program.Frame, error) {
 	if err := s.Go(h); err != nil {
 		return program.Frame{}, err
 	}
-	frames, err := s.Stack(h.Thread)
+	frames, err := s.Stack(h.Thread, h.Frame)
 	if err == nil && len(frames) == 0 {
 		err = fmt.Errorf("the stack at %s:%d cannot be read", h.Path, h.Line)
 	}
@@ -108,9 +119,9 @@ func (s *Session) test(p placed, h program.Hit) (*Stop, error) {
 			}
 		}
 		if b.Condition != "" {
-			if value, err := frame.Evaluate(b.Condition); err != nil {
+			if holds, err := evaluateCondition(frame, b.Condition); err != nil {
 				stop.Text, b.Message = fmt.Sprintf("the condition %s fails: %v", b.Condition, err), ""
-			} else if !value.True {
+			} else if !holds {
 				continue
 			}
 		}
@@ -152,66 +163,4 @@ func interpolate(message string, frame program.Frame) string {
 		text.WriteString(message[start:])
 	}
 	return text.String()
-}
-
-// A watch is on one variable of one call.
-type watch struct {
-	name  string
-	frame uint64
-}
-
-// Watch makes Continue stop where a frame's variable changes. With no name, nothing is watched.
-func (s *Session) Watch(name string, frame uint64) {
-	if s.watch = nil; name != "" {
-		s.watch = &watch{name, frame}
-	}
-}
-
-func variables(f program.Frame) ([]program.Value, error) {
-	if len(f.Scopes) == 0 {
-		return nil, nil
-	}
-	return f.Scopes[0].Values()
-}
-
-func (w *watch) read(f program.Frame) (string, error) {
-	values, err := variables(f)
-	if i := slices.IndexFunc(values, func(v program.Value) bool { return v.Name == w.name }); i >= 0 {
-		return values[i].Text, err
-	}
-	return "unset", err
-}
-
-// watcher returns a test of hits for the watch. Backwards, it stops at the line that is about to set the
-// variable. Forwards, it stops at the line after that.
-func (s *Session) watcher(d program.Direction) (func(program.Hit) (*Stop, error), error) {
-	frames, _, err := s.stack()
-	w, at := s.watch, -1
-	if w != nil {
-		at = slices.IndexFunc(frames, func(f program.Frame) bool { return f.Key == w.frame })
-	}
-	if at < 0 || err != nil {
-		return nil, err
-	}
-	present, err := w.read(frames[at])
-	callers := keysOf(frames[at+1:])
-	return func(h program.Hit) (*Stop, error) {
-		if callers[h.Frame] && d == program.Backwards {
-			return &Stop{Reason: Changed, Text: w.name + " came from the call on this line"}, nil
-		} else if h.Frame != w.frame || h.Minor {
-			return nil, nil
-		}
-		frame, err := s.frameAt(h)
-		if err != nil {
-			return nil, err
-		}
-		other, err := w.read(frame)
-		switch {
-		case other == present || err != nil:
-			return nil, err
-		case d == program.Backwards:
-			return &Stop{Reason: Changed, Text: fmt.Sprintf("this line changes %s from %s to %s", w.name, other, present)}, nil
-		}
-		return &Stop{Reason: Changed, Text: fmt.Sprintf("%s has changed from %s to %s", w.name, present, other)}, nil
-	}, err
 }

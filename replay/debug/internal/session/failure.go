@@ -28,6 +28,8 @@ func (s *Session) findFailure() (stop Stop, thread uint64, err error) {
 		if stop.Text, err = s.Raised(); stop.Text == "" && err == nil {
 			_, err = s.goToEdge(program.Forwards)
 			return Stop{Reason: Failed, Text: outcome + ", with no exception in your code; this is its last line"}, 0, err
+		} else if err == nil {
+			stop.Text, err = s.qualify(stop.Text)
 		}
 	}
 	if err != nil {
@@ -40,28 +42,43 @@ func (s *Session) findFailure() (stop Stop, thread uint64, err error) {
 	return stop, 0, err
 }
 
-// goToStuckCall tells a call from the others that are under way by its outermost frame, which is that of
-// the first line after its request. If no stack has that in the end, the call awaits something.
+// qualify warns that an exception need not be why the call failed, if the code in which it came up went on.
+func (s *Session) qualify(exception string) (string, error) {
+	here, err := s.Frame()
+	if err != nil {
+		return exception, nil // there is no frame to go on in
+	}
+	lines := 0
+	goesOn, err := s.Search(program.Forwards, program.Selection{User: true, Lines: noLines}, func(h program.Hit) (bool, error) {
+		if h.Frame == here.Key && h.Line != here.Line && !h.Minor {
+			lines++
+		}
+		return lines == 2, nil
+	})
+	if goesOn {
+		exception += "\nthis function went on after that, so it may not be why the call failed"
+	}
+	return exception, err
+}
+
+// goToStuckCall looks for the call's root. If no stack has that in the end, the call awaits something.
 func (s *Session) goToStuckCall() (thread uint64, err error) {
-	var first program.Hit
-	everything := program.Selection{User: true, Lines: noLines}
-	if err := s.Rewind(program.Backwards); err != nil {
+	own, err := s.findRoot()
+	if err != nil {
 		return 0, err
-	} else if _, err := s.Search(program.Forwards, everything, func(h program.Hit) (bool, error) { first = h; return true, nil }); err != nil {
-		return 0, err
-	} else if err := s.Stuck(); err != nil || first.Path == "" {
+	} else if err := s.Stuck(); err != nil || own.thread == 0 {
 		return 0, err
 	}
 	isWithin := func(thread uint64) (bool, error) {
-		frames, err := s.Stack(thread)
-		return keysOf(frames)[first.Frame], err
+		frames, err := s.Stack(thread, 0)
+		return keysOf(frames)[own.Key], err
 	}
-	if within, err := isWithin(first.Thread); within || err != nil {
-		return first.Thread, err
+	if within, err := isWithin(own.thread); within || err != nil {
+		return own.thread, err
 	}
 	end, others := s.Here(), map[uint64]bool{}
-	s.onLine, err = s.Search(program.Backwards, everything, func(h program.Hit) (bool, error) {
-		if h.Thread != first.Thread || h.Minor || others[h.Frame] {
+	s.onLine, err = s.Search(program.Backwards, program.Selection{User: true, Lines: noLines}, func(h program.Hit) (bool, error) {
+		if h.Thread != own.thread || h.Minor || others[h.Frame] {
 			return false, nil
 		} else if err := s.Go(h); err != nil {
 			return false, err
@@ -72,7 +89,7 @@ func (s *Session) goToStuckCall() (thread uint64, err error) {
 	if err == nil && !s.onLine {
 		err = s.Go(end)
 	}
-	return first.Thread, err
+	return own.thread, err
 }
 
 // describeOutcome returns "" if nothing went wrong. stuck means that the end came from outside.

@@ -5,9 +5,7 @@ package session
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/reprise-faas/reprise/replay/debug/internal/program"
 )
@@ -34,26 +32,20 @@ func (s *Session) Print(prints []Print, emit func(Printed) error) error {
 		known, err := s.Resolve(p.File)
 		if err != nil && !errors.Is(err, ErrNoSuchFile) {
 			return err
-		} else if text, ok := s.Source(known); ok && err == nil && p.Line > strings.Count(strings.TrimSuffix(text, "\n"), "\n")+1 {
-			return fmt.Errorf("%s has no line %d", known, p.Line)
+		} else if err := s.checkLine(known, p.Line); err != nil {
+			return err
 		}
 		byFile[p.File] = append(byFile[p.File], Breakpoint{ID: i, Line: p.Line})
 	}
-	if err := s.Rewind(program.Backwards); err != nil {
-		return err
-	}
 	wanted := s.place(byFile)
-	_, err := s.Search(program.Forwards, program.Selection{Lines: wanted.lines}, func(h program.Hit) (bool, error) {
+	isMajor := func(h program.Hit) bool { return !h.Minor }
+	_, err := s.ownLines(program.Selection{Lines: wanted.lines}, isMajor, func(h program.Hit, frames []program.Frame) (bool, error) {
 		for _, b := range slices.SortedFunc(slices.Values(wanted.in(h.Path)), func(a, b Breakpoint) int { return a.ID - b.ID }) {
-			if b.Line != h.Line || h.Minor {
+			if b.Line != h.Line {
 				continue
 			}
-			frame, err := s.frameAt(h)
-			if err != nil {
-				return false, err
-			}
 			printed := Printed{Print: Print{h.Path, h.Line, prints[b.ID].Expression}, Index: b.ID}
-			printed.Value, printed.Err = frame.Evaluate(printed.Expression)
+			printed.Value, printed.Err = frames[0].Evaluate(printed.Expression)
 			if err := emit(printed); err != nil {
 				return false, err
 			}
@@ -68,8 +60,7 @@ type Line struct {
 	program.Hit
 	Function string
 	Depth    int             // how many frames of the user's are its callers
-	First    bool            // of its call
-	Given    []program.Value // the variables with which that began, if so
+	Given    []program.Value // the variables with which its call began, if it is the First of that
 	Changed  []program.Value // those that differ at the next line of its call
 }
 
@@ -83,21 +74,14 @@ type call struct {
 
 // Lines returns the first of the user's lines as they ran, and whether there are more.
 func (s *Session) Lines(limit int) (lines []Line, more bool, err error) {
-	if err := s.Rewind(program.Backwards); err != nil {
-		return nil, false, err
-	}
 	calls, stacks := map[uint64]*call{}, map[uint64]map[uint64]bool{}
-	more, err = s.Search(program.Forwards, program.Selection{User: true, Lines: noLines}, func(h program.Hit) (bool, error) {
-		if h.Minor {
-			return false, nil
-		} else if len(lines) == limit {
-			return true, nil
-		} else if err := s.Go(h); err != nil {
-			return false, err
-		}
-		frames, err := s.Stack(h.Thread)
-		if frames = slices.DeleteFunc(frames, func(f program.Frame) bool { return !f.User }); len(frames) == 0 || err != nil {
-			return false, err
+	isNew := func(h program.Hit) bool {
+		c := calls[h.Frame]
+		return !h.Minor || c == nil || lines[c.last].Line != h.Line
+	}
+	more, err = s.ownLines(program.Selection{User: true, Lines: noLines}, isNew, func(h program.Hit, frames []program.Frame) (bool, error) {
+		if frames = slices.DeleteFunc(frames, func(f program.Frame) bool { return !f.User }); len(frames) == 0 || len(lines) == limit {
+			return len(lines) == limit, nil
 		}
 		keys := keysOf(frames)
 		for key := range stacks[h.Thread] {
@@ -117,7 +101,7 @@ func (s *Session) Lines(limit int) (lines []Line, more bool, err error) {
 func noteChanges(lines []Line, c *call, values []program.Value) *call {
 	line := &lines[len(lines)-1]
 	changes := &line.Given
-	if c == nil || c.outside && c.first == line.Line {
+	if c == nil || line.First || !line.Later && c.outside && c.first == line.Line {
 		c, line.First = &call{first: line.Line, values: map[string]string{}}, true
 	} else {
 		changes = &lines[c.last].Changed

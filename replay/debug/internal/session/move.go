@@ -43,7 +43,7 @@ func (s *Session) Continue(d program.Direction) (Stop, error) {
 
 // Step goes to the next or the previous of the user's lines, unless a breakpoint comes first.
 func (s *Session) Step(d program.Direction, stride Stride, thread uint64) (Stop, error) {
-	frames, err := s.Stack(thread)
+	frames, err := s.Stack(thread, 0)
 	if err != nil {
 		return Stop{}, err
 	}
@@ -113,8 +113,16 @@ func (s *Session) move(d program.Direction, accept func(program.Hit) (*Stop, err
 		at, s.onLine = h, true
 		return true, s.Go(h)
 	}
-	if accept != nil || len(breakpoints.resolved)+len(breakpoints.loose) > 0 {
-		_, err = s.Search(d, program.Selection{User: accept != nil, Lines: breakpoints.lines}, visit)
+	selection := program.Selection{User: accept != nil, Lines: breakpoints.lines}
+	switch {
+	case accept == nil && len(breakpoints.resolved)+len(breakpoints.loose) == 0:
+	case accept == nil && d == program.Backwards:
+		wrapped, flush := s.skipFalse(breakpoints, visit)
+		if _, err = s.Search(d, selection, wrapped); stop == nil && err == nil {
+			_, err = flush()
+		}
+	default:
+		_, err = s.Search(d, selection, visit)
 	}
 	if err == nil && stop == nil {
 		if stop = new(Stop); s.failureLiesAhead(d, origin) {

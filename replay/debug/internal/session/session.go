@@ -93,7 +93,7 @@ func (s *Session) stack() ([]program.Frame, uint64, error) {
 	if err != nil || len(threads) == 0 {
 		return nil, 0, err
 	}
-	frames, err := s.Stack(threads[0].ID)
+	frames, err := s.Stack(threads[0].ID, 0)
 	return frames, threads[0].ID, err
 }
 
