@@ -33,7 +33,7 @@ func (b *bench) debugWorkloads() (all []workload) {
 		"node":   {b.node, "functions/templates/node/index.js", "bench/workloads/debugged/node"},
 		"go":     {b.program("debugged-go")},
 	} {
-		all = append(all, workload{name: "debug/" + name, rounds: 7, run: b.withStore(func(ctx context.Context, s *store, rounds int) ([]row, error) {
+		all = append(all, workload{name: "debug/" + name, rounds: 5, run: b.withStore(func(ctx context.Context, s *store, rounds int) ([]row, error) {
 			return measureDebugging(ctx, s, argv, rounds)
 		})})
 	}

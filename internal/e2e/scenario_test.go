@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-	"time"
 
 	"github.com/reprise-faas/reprise/internal/e2etest"
 	"github.com/reprise-faas/reprise/recording"

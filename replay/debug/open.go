@@ -123,6 +123,11 @@ func (t Target) open() (_ *stage, err error) {
 	if end := scene.Ending; end != nil && end.Kind == recording.Gap {
 		t.remark("the rest cannot be debugged: " + printable.Text(end.Text))
 	}
+	if inv, end := subject.Invocation, scene.Ending; end != nil && end.Kind == recording.End && end.Number == recording.Killed {
+		scene.Overrun(end.Time)
+	} else if end == nil && inv != nil && (inv.Outcome == recording.OutcomeKilled || inv.Outcome == recording.OutcomeTimeout && inv.Status == 0) {
+		scene.Overrun(inv.Started.Add(inv.Duration).Sub(subject.Started))
+	}
 	s := &stage{View: program.View{Subject: subject}, library: image.NewLibrary(scene)}
 	if s.Timeline, err = timeline.New(scene, func(text string) { subject.Remark(text) }); err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-"""With an argument, prints the line events that sys.settrace gets. Otherwise, the repr of values."""
+"""With an argument, prints the line events of sys.settrace. Otherwise, the repr of values."""
 import asyncio
 import sys
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -35,8 +36,9 @@ type Scene struct {
 	Cache        []byte
 	CacheAddress uint64
 
-	session *session
-	first   uint64 // the number of Events[0]
+	session  *session
+	first    uint64 // the number of Events[0]
+	overruns bool
 }
 
 // CacheGuard is the offset in Scene.Cache of a page that guests cannot touch.
@@ -150,6 +152,22 @@ func (s *Scene) mapCache() error {
 	s.Cache, err = unix.Mmap(int(sources.shared.Fd()), int64(offset), executor.CacheSize, readWrite, unix.MAP_SHARED)
 	return err
 }
+
+// Overrun is for a process that was killed at a time. If a thread had been computing for a while by then, this
+// adds a Step event for the start of that stretch, so that it can be seen what the thread was doing.
+func (s *Scene) Overrun(killed time.Duration) {
+	const least, steps = 20 * time.Millisecond, 1 << 20 // which take far less time
+	last := s.Events[len(s.Events)-1]
+	// A signal that ends a process may come with a call, after which nothing more has run.
+	signals := slices.Contains([]uint32{unix.SYS_KILL, unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGPROCMASK}, last.Number)
+	returned := (last.Kind == recording.Call || last.Kind == recording.Return) && last.Result >= 0 && !signals
+	if (returned || last.Kind == recording.Probe) && killed-last.Time-last.Duration > least {
+		s.Events, s.overruns = append(s.Events, recording.Event{Kind: recording.Step, Thread: last.Thread, Time: last.Time + last.Duration, Number: steps}), true
+	}
+}
+
+// IsOverrun reports whether an event is that one. Playing it does nothing, and nothing can check it.
+func (s *Scene) IsOverrun(i int) bool { return s.overruns && i == len(s.Events)-1 }
 
 // Number returns that of Events[i] in the log.
 func (s *Scene) Number(i int) uint64 { return s.first + uint64(i) }

@@ -116,6 +116,9 @@ func (g *Guest) Close() { g.process.guest.close() }
 
 // Play replays Events[i]. Its thread runs natively from wherever it stands. A failure may show only later.
 func (g *Guest) Play(i int) error {
+	if g.scene.IsOverrun(i) {
+		return nil
+	}
 	p, e := g.process, &g.scene.Events[i]
 	p.index = g.scene.Number(i)
 	g.SetEvent(p.index)
@@ -128,6 +131,9 @@ func (g *Guest) Play(i int) error {
 
 // Conclude is Play for an event at which the selected thread has arrived already.
 func (g *Guest) Conclude(i int, arrival uint64, registers *executor.Registers) error {
+	if g.scene.IsOverrun(i) {
+		return nil
+	}
 	e := &g.scene.Events[i]
 	digested, _ := binary.Append(nil, binary.LittleEndian, registers[:recording.RIP+1])
 	if arrival != expectedArrival(e) || crc32.Checksum(digested, crc32.MakeTable(crc32.Castagnoli)) != e.Digest {

@@ -125,7 +125,7 @@ func (c *Cursor) skipEvent() error {
 	t := c.timeline
 	if t.Interrupted() {
 		return ErrInterrupted
-	} else if t.Events[c.at.Event].Kind == recording.Step && c.at.Steps > 0 {
+	} else if t.Events[c.at.Event].Kind == recording.Step && (c.at.Steps > 0 || t.IsOverrun(c.at.Event)) {
 		return c.Run(t.After(c.at.Event), translate.Hooks{})
 	}
 	return c.passEvent(c.guest.Play(c.at.Event))

@@ -111,3 +111,6 @@ func (p *Program) Close() {}
 
 // Caller is as for a program.Program.
 func (p *Program) Caller() uint64 { return p.caller }
+
+// SharesThreads is false: each call has a goroutine.
+func (p *Program) SharesThreads() bool { return false }

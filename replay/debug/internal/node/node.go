@@ -287,3 +287,6 @@ func (p *Program) Stuck() error {
 
 // Caller is the task of the request, as agent.js numbers them.
 func (p *Program) Caller() uint64 { return firstTask }
+
+// SharesThreads is false: each call has a task.
+func (p *Program) SharesThreads() bool { return false }

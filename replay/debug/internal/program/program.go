@@ -37,6 +37,8 @@ type Program interface {
 	Stuck() error
 	// Caller returns the thread that got the request.
 	Caller() uint64
+	// SharesThreads reports whether one thread may serve several calls by turns.
+	SharesThreads() bool
 
 	// Threads returns all that run the language's code. The first is the one to look at.
 	Threads() ([]Thread, error)

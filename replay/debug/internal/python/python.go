@@ -215,3 +215,6 @@ func (r reader) locals(frame uint64) (bound []named) {
 
 // Caller is as for a program.Program.
 func (p *Program) Caller() uint64 { return uint64(p.Events[0].Thread) }
+
+// SharesThreads is true, for asyncio.
+func (p *Program) SharesThreads() bool { return true }

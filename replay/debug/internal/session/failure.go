@@ -71,7 +71,7 @@ func (s *Session) goToStuckCall() (thread uint64, err error) {
 	}
 	isWithin := func(thread uint64) (bool, error) {
 		frames, err := s.Stack(thread, 0)
-		return keysOf(frames)[own.Key], err
+		return keysOf(frames)[own.Key] || !s.SharesThreads() && slices.ContainsFunc(frames, isUser), err
 	}
 	if within, err := isWithin(own.thread); within || err != nil {
 		return own.thread, err
@@ -99,7 +99,7 @@ func describeOutcome(s *program.Subject) (text string, stuck bool) {
 		case recording.OutcomeTimeout:
 			return "the call was here when its time was up", true
 		case recording.OutcomeKilled, recording.OutcomeRunning:
-			return "the call was here at its last recorded moment", true
+			return "the call had got to here when it was last seen", true
 		case recording.OutcomeCrash:
 			return "the process ended during the call (" + inv.Detail + ")", false
 		case recording.OutcomeError:

@@ -47,7 +47,10 @@ def checkout(path, ticket):
 async def checkout_later(path):
     ticket = draw()  # draws
     await asyncio.sleep(0.002)  # awaits
-    return checkout(path, ticket)  # resumes
+    if path == "/sleep":
+        print("ticket", ticket)
+        await asyncio.sleep(60)  # sleeps
+    return checkout(path, ticket)
 
 
 def handle(event, context):
