@@ -80,6 +80,9 @@ func (p platform) checkNeighbours(id string) {
 			if route.Role != "" {
 				neighbour.do(route.Method, path+"?namespace=mine", nil).want(403)
 			}
+			if route.Name == operation.Prints.Name { // which is malformed without one
+				path += "?print=handler.py:1=1"
+			}
 			if r := neighbour.do(route.Method, path, nil); strings.Contains(r.body, "mine") || strings.Contains(route.Path, "{ref}") && r.StatusCode != 404 {
 				p.t.Errorf("%s gives %d: %s", path, r.StatusCode, r.body)
 			}
