@@ -13,9 +13,7 @@ func TestDebuggingThroughTheGateway(t *testing.T) {
 	for language, file := range map[string]string{"python": "handler.py", "node": "handler.js", "go": "handler.go"} {
 		t.Run(language, func(t *testing.T) {
 			kinds := granularities
-			if !e2etest.Long() && language != "python" {
-				t.Skip("it is among the long tests")
-			} else if !e2etest.Long() {
+			if !e2etest.Long() {
 				kinds = []string{"dispatcher"}
 			}
 			e2etest.Need(t, "gdb")
@@ -33,7 +31,7 @@ func TestDebuggingThroughTheGateway(t *testing.T) {
 				p.ended(id)
 
 				session := remotely("reverse\nwhere\nnext\n", "debug", id, "--gateway", p.Gateway)
-				wantTexts(t, succeeded(t, session), "the call failed with status 500", "this is the first line", file+":", "not yours", `"reached"`)
+				wantTexts(t, succeeded(t, session), "the call failed with status 500", "this is the first line", file+":", "not yours", "reached")
 				if session.Stderr != "" {
 					t.Errorf("%s: %s", granularity, session.Stderr)
 				}

@@ -37,9 +37,6 @@ func (p platform) wantSources(answer response, paths ...string) (archives int) {
 }
 
 func TestCallsHaveTheirSources(t *testing.T) {
-	if !e2etest.Long() {
-		t.Skip("it is among the long tests")
-	}
 	e2etest.Need(t, "criu")
 	p, dir := up(t), e2etest.Dir(t)
 	for name, text := range map[string]string{

@@ -125,7 +125,6 @@ func TestNodeGivesEveryHitOfAHotLine(t *testing.T) {
 
 func TestNodeGetsPastChildrenAndClocks(t *testing.T) {
 	t.Parallel()
-	onlyLong(t)
 	s := newSite(t)
 	ref, _ := s.record(e2etest.Need(t, "node"), s.file("waits.js"))
 	e := s.debug("waits.js", ref)

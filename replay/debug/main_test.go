@@ -43,15 +43,11 @@ func wantTexts(t *testing.T, got string, texts ...string) {
 	}
 }
 
-func onlyLong(t *testing.T) {
-	if !e2etest.Long() {
-		t.Skip("it is among the long tests")
-	}
-}
-
 // tool returns one of the interpreters that the long tests install.
 func tool(t *testing.T, version, program string) string {
-	onlyLong(t)
+	if !e2etest.Long() {
+		t.Skipf("%s comes from conda-forge, which only make test-long needs", version)
+	}
 	return e2etest.Need(t, filepath.Join(e2etest.Root(t), ".tools", version, "bin", program))
 }
 

@@ -44,7 +44,6 @@ func goServer(s site, flags ...string) []string {
 
 func TestFailedCallsLeadBackToTheirCause(t *testing.T) {
 	t.Parallel()
-	framework := func(s site, argv ...string) []string { onlyLong(s.t); return argv }
 	for name, c := range map[string]struct {
 		language
 		argv func(site) []string
@@ -52,18 +51,18 @@ func TestFailedCallsLeadBackToTheirCause(t *testing.T) {
 		"python":     {inPython, func(s site) []string { return pythonTemplate(s, e2etest.Need(s.t, e2etest.Python)) }},
 		"python3.12": {inPython, func(s site) []string { return pythonTemplate(s, tool(s.t, "python3.12", "python3")) }},
 		"python3.13": {inPython, func(s site) []string { return pythonTemplate(s, tool(s.t, "python3.13", "python3")) }},
-		"flask":      {inPython, func(s site) []string { return framework(s, e2etest.Python, "-u", s.file("flask_server.py")) }},
-		"asyncio":    {inPython, func(s site) []string { return framework(s, e2etest.Python, "-u", s.file("asyncio_server.py")) }},
+		"flask":      {inPython, func(s site) []string { return []string{e2etest.Python, "-u", s.file("flask_server.py")} }},
+		"asyncio":    {inPython, func(s site) []string { return []string{e2etest.Python, "-u", s.file("asyncio_server.py")} }},
 		"node":       {inNode, func(s site) []string { return nodeTemplate(s, e2etest.Need(s.t, "node")) }},
 		"node22":     {inNode, func(s site) []string { return nodeTemplate(s, tool(s.t, "node22", "node")) }},
 		"node with flags": {inNode, func(s site) []string {
-			return framework(s, nodeTemplate(s, "node", "--single-threaded", "--random-seed=7")...)
+			return nodeTemplate(s, "node", "--single-threaded", "--random-seed=7")
 		}},
-		"express":        {inNode, func(s site) []string { return framework(s, "node", s.file("express_server.js")) }},
+		"express":        {inNode, func(s site) []string { return []string{"node", s.file("express_server.js")} }},
 		"express node22": {inNode, func(s site) []string { return []string{tool(s.t, "node22", "node"), s.file("express_server.js")} }},
 		"go":             {inGo, func(s site) []string { return goServer(s) }},
-		"go pie":         {inGo, func(s site) []string { onlyLong(s.t); return goServer(s, "-buildmode=pie") }},
-		"go unoptimised": {inGo, func(s site) []string { onlyLong(s.t); return goServer(s, "-gcflags=-N -l") }},
+		"go pie":         {inGo, func(s site) []string { return goServer(s, "-buildmode=pie") }},
+		"go unoptimised": {inGo, func(s site) []string { return goServer(s, "-gcflags=-N -l") }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
