@@ -47,6 +47,7 @@ func newJob(o Options) (*job, error) {
 		KeyframeInterval: o.KeyframeInterval, KeyframeSpacing: o.KeyframeSpacing, Rank: rand.Float64(),
 	}
 	j.Manifest = newManifest(o.Name, o.Command, mask.Secrets(j.Environ))
+	j.Manifest.Directory, _ = os.Getwd() // it may have been removed
 	var err error
 	if o.Dir != "" {
 		j.Dir, err = filepath.Abs(o.Dir)

@@ -24,6 +24,8 @@ type SandboxOptions struct {
 	Command []string // the container's own, for the manifest
 	Environ []string // likewise; it has the credentials with which objects are read again
 	Secrets []string // further values to mask
+	// Directory and Image are for the manifest too.
+	Directory, Image string
 
 	Store store.Config // its Home also has the operator's controls, the cache and the default keys
 	// HelperEnviron is the environment of the supervisor, with the store's credentials and its retention.

@@ -43,7 +43,7 @@ func openSandbox(o SandboxOptions) (_ *Sandbox, err error) {
 		Container: &container{Version: o.Version, Timeout: o.Timeout, TrustIDs: o.TrustIDs, PerCall: o.PerCall, ObjectStores: o.ObjectStores},
 	}
 	j.Manifest = newManifest(o.Name, o.Command, slices.Concat(mask.Secrets(o.Environ), o.Secrets))
-	j.Manifest.Container = true
+	j.Manifest.Container, j.Manifest.Directory, j.Manifest.Image = true, o.Directory, o.Image
 	if j.ID, err = uuid.NewV7(); err != nil {
 		return nil, err
 	}

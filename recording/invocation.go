@@ -77,6 +77,8 @@ const (
 	MomentConnection  MomentKind = "connection"   // the peer of an exchange in another protocol, or in TLS
 	MomentObjectRead  MomentKind = "object-read"  // as for MomentHTTP
 	MomentObjectWrite MomentKind = "object-write" // likewise
+	MomentRedis       MomentKind = "redis"        // a command, and its reply; these come from a replay, and are never stored
+	MomentPostgres    MomentKind = "postgres"     // likewise
 	MomentProcess     MomentKind = "process"      // the program of a child
 	MomentRelay       MomentKind = "relay"        // the program of a recorded process that passed the request on
 )

@@ -20,6 +20,9 @@ type Manifest struct {
 	Name         string    `json:"name,omitempty"`
 	Command      []string  `json:"command"`
 	Started      time.Time `json:"started"`
+	// Directory is where the command was started, and Image what its container was made from, if that is known.
+	Directory string `json:"directory,omitempty"`
+	Image     string `json:"image,omitempty"`
 	// Container is set if the processes were launched one by one, so that none is the command's own.
 	Container bool `json:"container,omitempty"`
 	// Excerpt is set if the recording copies a part of another, with the same logs and event numbers.

@@ -99,6 +99,7 @@ func (c *container) identify(ctx context.Context, id string) {
 		Namespace: strings.Map(toLabel, cmp.Or(c.Annotations[podNamespace], namespace)),
 		Function:  cmp.Or(c.Annotations[containerName], id),
 		Version:   fmt.Sprintf("%q %q", c.Process.Args, c.Annotations["io.kubernetes.cri.image-name"]),
+		Image:     c.Annotations["io.kubernetes.cri.image-name"],
 		Timeout:   c.Annotations[faas.TimeoutAnnotation],
 	}
 }
@@ -131,6 +132,7 @@ func (c *container) openSandbox() (err error) {
 	environ := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GOMAXPROCS=") })
 	c.sandbox, err = recorder.OpenSandbox(recorder.SandboxOptions{
 		Dir: c.sandboxDir(), Name: scope.Function, Command: c.Process.Args, Environ: c.Process.Env, Secrets: c.secrets(),
+		Directory: c.Process.Cwd, Image: c.replica.Image,
 		Store: stored, HelperEnviron: append(environ, c.config.Env...), ObjectStores: c.config.ObjectStores,
 		Version: c.replica.Version, Rank: c.replica.Rank, Timeout: c.timeout(), TrustIDs: c.config.Replica != nil, PerCall: c.granularity == faas.Function,
 		Remark: func(text string) { c.log.Warn("reprise: ", text) },

@@ -52,8 +52,9 @@ If nothing matches, a remark says why.`,
 // callFlags mean nothing to a gap or a recording.
 var callFlags = []string{"failed", "status", "path", "slower-than", "grep", "call-id", "trace", "parent"}
 
-func (f *lsFlags) add(cmd *cobra.Command) {
-	flags, filter, now := cmd.Flags(), &f.query, time.Now()
+// addSelectionFlags adds those by which calls are selected.
+func addSelectionFlags(cmd *cobra.Command, filter *operation.CallsQuery) {
+	flags, now := cmd.Flags(), time.Now()
 	flags.SortFlags = false
 	parseTime := func(text string) (time.Time, error) { return when.Time(text, now) }
 	flags.StringVar(&filter.Function, "function", "", "only calls of the function with this `name`")
@@ -74,6 +75,11 @@ func (f *lsFlags) add(cmd *cobra.Command) {
 	flags.StringVar(&filter.CallID, "call-id", "", "only those with this X-Call-Id `header`")
 	flags.StringVar(&filter.Trace, "trace", "", "only those with this trace `id`, or that of this traceparent")
 	flags.StringVar(&filter.Parent, "parent", "", "only those that the call with this `id` has made")
+}
+
+func (f *lsFlags) add(cmd *cobra.Command) {
+	flags, filter := cmd.Flags(), &f.query
+	addSelectionFlags(cmd, filter)
 	filter.Limit = flags.Int("limit", operation.DefaultLimit, "list at most this many; 0 lists all")
 	flags.BoolVar(&f.gaps, "gaps", false, "list the gaps in which calls were not recorded")
 	flags.BoolVar(&f.recordings, "recordings", false, "list recordings")

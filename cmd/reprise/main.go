@@ -13,6 +13,7 @@ import (
 	"github.com/reprise-faas/reprise/internal/slim"
 	"github.com/reprise-faas/reprise/provider"
 	"github.com/reprise-faas/reprise/recorder"
+	"github.com/reprise-faas/reprise/replay/rerun"
 	"github.com/reprise-faas/reprise/replay/service"
 	"github.com/reprise-faas/reprise/shim"
 )
@@ -32,7 +33,7 @@ func main() {
 
 // play does what the process was started for. Most of Reprise's helpers are copies of this program.
 func play() error {
-	for _, role := range []func() (bool, error){recorder.RunHelper, service.RunWorker, shim.Run, provider.RunHelper} {
+	for _, role := range []func() (bool, error){recorder.RunHelper, service.RunWorker, shim.Run, provider.RunHelper, rerun.RunHelper} {
 		if played, err := role(); played {
 			return err
 		}
@@ -56,7 +57,7 @@ func rootCommand() *cobra.Command {
 		root.AddCommand(commands...)
 	}
 	group("Record", upCommand(), recordCommand(), buildCommand(), doctorCommand())
-	group("Find and replay", lsCommand(), showCommand(), replayCommand(), debugCommand(), exportCommand(), importCommand(), pinCommand())
+	group("Find and replay", lsCommand(), showCommand(), replayCommand(), debugCommand(), rerunCommand(), exportCommand(), importCommand(), pinCommand())
 	group("Keep the store", gcCommand(), eraseCommand(), verifyCommand(), keysCommand())
 	group("Operate", pauseCommand(), resumeCommand(), sampleCommand(), controlsCommand(), usageCommand(), readsCommand())
 	group("Sign in", loginCommand(), logoutCommand(), tokenCommand())

@@ -67,3 +67,14 @@ func splitName(image string) (repository, tag string, err error) {
 	}
 	return repository, cmp.Or(tag, "latest"), nil
 }
+
+// ArchivePath returns the file that a reference names, if it names one.
+func ArchivePath(reference string) (path string, ok bool) {
+	for _, prefix := range []string{"oci-archive:", "docker-archive:", "file://"} {
+		if path, ok := strings.CutPrefix(reference, prefix); ok {
+			return path, true
+		}
+	}
+	return reference, strings.HasPrefix(reference, "/") || strings.HasPrefix(reference, ".") ||
+		!strings.Contains(reference, ":") && strings.HasSuffix(strings.TrimSuffix(reference, ".gz"), ".tar")
+}

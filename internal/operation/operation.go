@@ -178,7 +178,7 @@ func (op *Operation[Q, R]) Serve(ctx context.Context, site Site, query url.Value
 // All returns the operations that have routes.
 func All() []Served {
 	return []Served{
-		ListCalls, ListGaps, ListRecordings, Show, Events, ListLines, Replay, Prints, Count, Debug, Sources,
+		ListCalls, ListGaps, ListRecordings, Show, Events, ListLines, Replay, Prints, Count, Debug, Sources, PrepareRerun,
 		Export, Pin, Import, Erase, Collect, Verify,
 		Pause, Resume, SetShare, ListControls, ListUsage, ListReads, Identify, CreateToken, ListTokens, RevokeToken,
 	}

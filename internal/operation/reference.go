@@ -57,10 +57,10 @@ func (e *unopenedError) Unwrap() error { return e.error }
 
 // open touches the store only for a word that is not a path.
 func (s *session) open(q Replayed) (ref *reference, err error) {
-	if q.Memory < 0 || s.MaxMemory > 0 && q.Memory > s.MaxMemory {
-		return nil, Errorf(Invalid, "a replay here may use at most %d MiB; for more, export the call", s.MaxMemory>>20)
+	ref = new(reference)
+	if ref.options, err = s.replayOptions(q.Memory); err != nil {
+		return nil, err
 	}
-	ref = &reference{options: replay.Options{Remark: s.Remark, MaxMemory: cmp.Or(q.Memory, s.MaxMemory)}}
 	if s.Own && IsPath(q.Ref) {
 		return ref, s.openPath(ref, q.Ref)
 	}
@@ -70,6 +70,13 @@ func (s *session) open(q Replayed) (ref *reference, err error) {
 		}
 	}
 	return ref, err
+}
+
+func (s *session) replayOptions(memory int64) (replay.Options, error) {
+	if memory < 0 || s.MaxMemory > 0 && memory > s.MaxMemory {
+		return replay.Options{}, Errorf(Invalid, "a replay here may use at most %d MiB; for more, export the call", s.MaxMemory>>20)
+	}
+	return replay.Options{Remark: s.Remark, MaxMemory: cmp.Or(memory, s.MaxMemory)}, nil
 }
 
 func (s *session) openPath(ref *reference, path string) (err error) {
@@ -103,11 +110,16 @@ func (s *session) openExported(f *os.File, name string) (*export.File, error) {
 	return file, err
 }
 
-func (s *session) openStored(ref *reference, q Named) (err error) {
-	if ref.namespace, err = s.namespace(s.locate(q.Place, q.Ref)); err != nil {
-		return err
+// enterFor opens the store in which a REF is to be looked for.
+func (s *session) enterFor(ref *reference, q Named) (err error) {
+	if ref.namespace, err = s.namespace(s.locate(q.Place, q.Ref)); err == nil {
+		ref.store, err = s.store(ref.namespace, s.role)
 	}
-	if ref.store, err = s.store(ref.namespace, s.role); err != nil {
+	return err
+}
+
+func (s *session) openStored(ref *reference, q Named) error {
+	if err := s.enterFor(ref, q); err != nil {
 		return err
 	}
 	id, err := s.find(ref, q.Ref)

@@ -1,14 +1,18 @@
 package operation
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 
 	"github.com/reprise-faas/reprise/internal/access"
 	"github.com/reprise-faas/reprise/internal/report"
 	"github.com/reprise-faas/reprise/internal/show"
+	"github.com/reprise-faas/reprise/recording"
 	"github.com/reprise-faas/reprise/replay"
+	"github.com/reprise-faas/reprise/replay/rerun"
 )
 
 // How much of a body is shown.
@@ -74,8 +78,11 @@ func showInvocation(s *session, q ShowQuery, yield func(*report.Report) error) e
 			}
 			options := ref.options
 			options.Request, options.Response = request, response
-			_, err := replay.Invocation(ref.Recording, ref.Invocation, options)
-			return err
+			if _, err := replay.Invocation(ref.Recording, ref.Invocation, options); err != nil {
+				return err
+			}
+			s.addStatements(ref)
+			return nil
 		}
 	}
 	r := report.New(ref.Recording, ref.Invocation, o)
@@ -83,6 +90,19 @@ func showInvocation(s *session, q ShowQuery, yield func(*report.Report) error) e
 		r.Tree = s.tree(ref)
 	}
 	return yield(r)
+}
+
+// addStatements puts on a call's timeline what only a replay can tell of its connections.
+func (s *session) addStatements(ref *reference) {
+	call, o := ref.Invocation, ref.options
+	o.Remark = nil // the first replay has made them
+	found, err := rerun.Statements(ref.Recording, call, o)
+	if err != nil {
+		s.Remark("what was said on its connections cannot be told: " + err.Error())
+		return
+	}
+	call.Timeline = append(call.Timeline, found...)
+	slices.SortStableFunc(call.Timeline, func(a, b recording.Moment) int { return cmp.Compare(a.At, b.At) })
 }
 
 func listEvents(s *session, q EventsQuery, yield func(show.Line) error) error {

@@ -96,7 +96,7 @@ func maskTimeline(m *mask.Masker, timeline []recording.Moment) []recording.Momen
 	inKey := false // a private key that is printed takes many lines
 	for i := range timeline {
 		moment := &timeline[i]
-		if !slices.Contains([]recording.MomentKind{recording.MomentStdout, recording.MomentStderr}, moment.Kind) {
+		if !slices.Contains([]recording.MomentKind{recording.MomentStdout, recording.MomentStderr, recording.MomentRedis, recording.MomentPostgres}, moment.Kind) {
 			moment.Text = m.Target(moment.Text)
 			continue
 		}

@@ -116,6 +116,8 @@ func describe(m recording.Moment, lasts bool) []string {
 		return []string{fmt.Sprintf("passed on by %s, at event %d:%d", cmp.Or(m.Text, "a process"), m.Log, m.Event)}
 	case m.Kind == recording.MomentHTTP:
 		return []string{fmt.Sprintf("%s -> %s (%s)", m.Text, answer, traffic)}
+	case m.Kind == recording.MomentRedis || m.Kind == recording.MomentPostgres:
+		return []string{fmt.Sprintf("%s in %v", m.Text, took)}
 	case m.Kind == recording.MomentConnection:
 		return []string{fmt.Sprintf("%s for %v (%s)", m.Text, took, traffic)}
 	case m.Kind == recording.MomentProcess && (lasts || m.Duration == 0):

@@ -27,6 +27,8 @@ type Replica struct {
 	Function  string `json:"function"`
 	// Version changes whenever the function does. A crash loop is of one version.
 	Version string `json:"version,omitempty"`
+	// Image is as it was deployed, and then @ and its digest.
+	Image string `json:"image,omitempty"`
 	// Rank, from 0 to below 1, places it among the function's replicas. It is recorded if that is
 	// below the recorded share.
 	Rank float64 `json:"rank"`

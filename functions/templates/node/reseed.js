@@ -9,7 +9,10 @@ const CACHED_UUIDS = 128;
 const CACHED_INTEGERS = 1024;
 
 // V8's own generator cannot be reseeded, so xoshiro128** takes its place.
-const state = new Int32Array(4);
+// A rerun finds its state by the mark before it, which is not spelt here so that it occurs only there.
+const marked = Buffer.allocUnsafeSlow(32);
+[..."reprise:xoshiro1"].forEach((letter, i) => (marked[i] = letter.toUpperCase().charCodeAt(0)));
+const state = new Int32Array(marked.buffer, 16, 4);
 
 function rotate(word, bits) {
   return (word << bits) | (word >>> (32 - bits));

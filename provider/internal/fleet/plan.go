@@ -96,7 +96,7 @@ func newPlan(d openfaas.FunctionDeployment, image sandbox.Image) (*plan, error) 
 	}
 	text, _ := json.Marshal([]any{d, image.Digest})
 	p := &plan{secrets: d.Secrets, spec: sandbox.Spec{
-		Namespace: d.Namespace, Function: d.Service, Image: image, Env: o.environment(),
+		Namespace: d.Namespace, Function: d.Service, Image: image, ImageName: d.Image, Env: o.environment(),
 		ReadOnlyRoot: d.ReadOnlyRootFilesystem, Version: fmt.Sprintf("%x", sha256.Sum256(text)),
 	}}
 	p.spec.Memory, p.spec.CPUs = o.resources("limits", d.Limits)

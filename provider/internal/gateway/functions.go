@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/reprise-faas/reprise/internal/access"
+	"github.com/reprise-faas/reprise/internal/imagebuild"
 	"github.com/reprise-faas/reprise/provider/internal/fleet"
 	"github.com/reprise-faas/reprise/provider/internal/openfaas"
-	"github.com/reprise-faas/reprise/provider/internal/sandbox"
 )
 
 // rolloutWait is for how long a deployment's answer waits, so that the next call meets the new code.
@@ -64,7 +64,7 @@ func (g *Gateway) deploy(r request) error {
 	d.Namespace = r.namespace(d.Namespace)
 	if err := r.need(d.Namespace, access.Deploy); err != nil {
 		return err
-	} else if _, onDisk := sandbox.ArchivePath(d.Image); onDisk && !r.may("", access.Deploy) {
+	} else if _, onDisk := imagebuild.ArchivePath(d.Image); onDisk && !r.may("", access.Deploy) {
 		return openfaas.Errorf(http.StatusForbidden, "a file of the platform's machine can be deployed only with the role deploy in all namespaces: push the image to a registry")
 	}
 	f, err := g.fleet.Deploy(r.Context(), d, r.isUpdate())

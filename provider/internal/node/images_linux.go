@@ -54,7 +54,7 @@ func (n *Node) Fetch(ctx context.Context, ref string) (sandbox.Image, error) {
 func (n *Node) fetch(ctx context.Context, ref string) (_ sandbox.Image, err error) {
 	var target oci.Descriptor
 	var download []images.Handler
-	path, isArchive := sandbox.ArchivePath(ref)
+	path, isArchive := imagebuild.ArchivePath(ref)
 	if !isArchive {
 		path, isArchive = imagebuild.Find(n.Shim.Home, ref)
 	}

@@ -36,7 +36,7 @@ func (r *replica) path(name ...string) string { return filepath.Join(r.dir, file
 func (r *replica) writeFiles(spec sandbox.Spec) error {
 	settings := r.node.Shim
 	settings.Replica = &shimconfig.Replica{
-		Namespace: spec.Namespace, Function: spec.Function, Version: spec.Version,
+		Namespace: spec.Namespace, Function: spec.Function, Version: spec.Version, Image: spec.ImageName + "@" + spec.Image.Digest,
 		Rank: spec.Rank, Timeout: spec.Timeout.String(), DispatcherPort: spec.DispatcherPort,
 	}
 	text, err := json.Marshal(settings)

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/reprise-faas/reprise/internal/faas"
@@ -26,17 +25,6 @@ type Runtime interface {
 	Prune(ctx context.Context, keep []Image) error
 }
 
-// ArchivePath returns the file that a reference names, if it names one.
-func ArchivePath(reference string) (path string, ok bool) {
-	for _, prefix := range []string{"oci-archive:", "docker-archive:", "file://"} {
-		if path, ok := strings.CutPrefix(reference, prefix); ok {
-			return path, true
-		}
-	}
-	return reference, strings.HasPrefix(reference, "/") || strings.HasPrefix(reference, ".") ||
-		!strings.Contains(reference, ":") && strings.HasSuffix(strings.TrimSuffix(reference, ".gz"), ".tar")
-}
-
 // An Image is one that has been fetched. It stays usable after a restart, with its source gone.
 type Image struct {
 	Digest string   `json:"digest"`
@@ -49,6 +37,7 @@ type Spec struct {
 	Namespace, Function string
 	Instance            string // unique on the machine
 	Image               Image
+	ImageName           string   // as it was deployed
 	Env                 []string // added to the image's
 	Granularity         faas.Granularity
 	Snapshots           bool

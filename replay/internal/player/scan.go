@@ -20,9 +20,12 @@ func (g *Guest) Bytes(addr uint64, size int) []byte {
 }
 
 // CString reads up to a zero byte, of a path's length at most.
-func (g *Guest) CString(addr uint64) string {
+func (g *Guest) CString(addr uint64) string { return g.Text(addr, unix.PathMax) }
+
+// Text reads up to a zero byte, or to the end of the page in which it reaches a limit.
+func (g *Guest) Text(addr uint64, limit int) string {
 	var text []byte
-	for len(text) < unix.PathMax {
+	for len(text) < limit {
 		page := g.Bytes(addr, int(pageSize-addr%pageSize))
 		before, _, ends := bytes.Cut(page, []byte{0})
 		if text, addr = append(text, before...), addr+uint64(len(page)); ends || page == nil {

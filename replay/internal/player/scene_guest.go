@@ -143,6 +143,7 @@ func (g *Guest) Conclude(i int, arrival uint64, registers *executor.Registers) e
 	if g.process.time = e.Time + e.Duration; e.Kind == recording.Call {
 		g.SetResult(e.Result)
 	}
+	g.process.session.sources.anticipate(e.Effects) // or a file that is new here would be copied before it is whole
 	return g.process.guest.applyEffects(e)
 }
 

@@ -79,6 +79,8 @@ func (c *Conversation) HungUp(at Stamp) {
 	for _, x := range c.pending {
 		if x.Ending == Waiting {
 			x.end(at, HungUp)
+		} else if x.Protocol == Other && x == c.pending[len(c.pending)-1] {
+			x.Closes = true
 		}
 	}
 	c.pending = nil
@@ -167,7 +169,7 @@ func quote(b []byte) string {
 		text, more = strings.ToValidUTF8(text[:most], ""), fmt.Sprintf("... (%d bytes)", len(b))
 	}
 	switch {
-	case b == nil:
+	case text == Null:
 		return "NULL"
 	case text == "" || !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }):
 		text = strconv.Quote(text)

@@ -59,14 +59,15 @@ type Exchange struct {
 
 	// Statement is a Redis command, SQL, or a name with the type of its DNS query.
 	Statement string   `json:"statement,omitempty"`
-	Arguments [][]byte `json:"arguments,omitempty"` // nil is NULL
+	Arguments [][]byte `json:"arguments,omitempty"` // Null among them is SQL's
 	Step      Step     `json:"step,omitempty"`
 	Formats   []byte   `json:"formats,omitempty"` // of the results, as SQL's Bind has them
 	Data      []byte   `json:"data,omitempty"`    // what was sent in another protocol, or by COPY
 	Columns   []byte   `json:"columns,omitempty"` // the message that describes Reply's rows, unless Reply has it
 	Reply     []byte   `json:"reply,omitempty"`   // as on the wire
 
-	Errno int `json:"errno,omitempty"` // of a Dial
+	Closes bool `json:"closes,omitempty"` // the server hung up after its Reply, in another protocol
+	Errno  int  `json:"errno,omitempty"`  // of a Dial
 
 	// Lacks says what could not be read. Mostly that is as the connection was not seen from its beginning.
 	Lacks string `json:"lacks,omitempty"`
@@ -99,6 +100,9 @@ func (x *Exchange) Name() string {
 	case HTTP:
 		return x.Request.Method + " " + x.URL()
 	case Redis:
+		if x.Statement == "AUTH" || x.Statement == "HELLO" { // whose arguments are a password, and have no name that says so
+			return x.Statement
+		}
 		return strings.Join(append([]string{x.Statement}, x.quotedArguments()...), " ")
 	case Postgres:
 		text := strings.Join(strings.Fields(x.Statement), " ")
@@ -111,6 +115,11 @@ func (x *Exchange) Name() string {
 	case Dial:
 		return "a connection to " + x.Peer
 	}
+	if x.Statement != "" {
+		return x.Statement
+	} else if len(x.Data) == 0 {
+		return "a connection to " + x.Peer
+	}
 	return quote(x.Data) + " to " + cmp.Or(x.Peer, "an earlier connection")
 }
 
@@ -120,10 +129,24 @@ func (x *Exchange) URL() string {
 	if x.TLS {
 		scheme = "https://"
 	}
-	if !strings.HasPrefix(x.Request.Target, "/") && x.Request.Target != Unknown {
-		return x.Request.Target
+	host, target := cmp.Or(strings.Trim(x.Request.Host, Unknown), x.Peer), x.Request.Target
+	if target == Unknown {
+		target = "/..."
+	} else if !strings.HasPrefix(target, "/") {
+		return target
 	}
-	return scheme + cmp.Or(x.Request.Host, x.Peer) + x.Request.Target
+	return scheme + host + target
+}
+
+// Result says in a few words how a statement ended. It gives none of the data that came back.
+func (x *Exchange) Result() string {
+	switch {
+	case x.Ending != Answered || len(x.Reply) == 0:
+		return "no answer"
+	case x.Protocol == Redis:
+		return redisResult(x.Reply)
+	}
+	return postgresResult(x.Reply)
 }
 
 func (x *Exchange) quotedArguments() (words []string) {

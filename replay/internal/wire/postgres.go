@@ -2,10 +2,14 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"strings"
 )
+
+// Null stands for that value among a statement's arguments.
+const Null = "\x00NULL\x00"
 
 // A Step is what an exchange with PostgreSQL does.
 type Step string
@@ -64,6 +68,22 @@ func ReadStartup(b []byte) (size int, version uint32, err error) {
 		return 0, 0, nil
 	}
 	return int(binary.BigEndian.Uint32(b)), binary.BigEndian.Uint32(b[4:]), nil
+}
+
+// postgresResult returns the last statement's tag, or its error.
+func postgresResult(reply []byte) (result string) {
+	for m, _ := ReadMessage(reply); m != nil; m, _ = ReadMessage(reply) {
+		f := fields(m[5:])
+		if reply = reply[len(m):]; m[0] == 'C' {
+			result = f.text()
+		}
+		for m[0] == 'E' && len(f) > 0 {
+			if text, isMessage := strings.CutPrefix(f.text(), "M"); isMessage {
+				result = "ERROR: " + text
+			}
+		}
+	}
+	return cmp.Or(result, "done")
 }
 
 // fields reads a message's. What is missing reads as zero.
@@ -141,7 +161,7 @@ func (s *Session) bind(f fields) *Exchange {
 	f.bytes(2 * f.number(2))
 	for count := f.number(2); count > 0 && len(f) > 0; count-- {
 		if size := f.number(4); size == null {
-			x.Arguments = append(x.Arguments, nil)
+			x.Arguments = append(x.Arguments, []byte(Null))
 		} else {
 			x.Arguments = append(x.Arguments, append([]byte{}, f.bytes(size)...))
 		}

@@ -53,6 +53,19 @@ func readValue(b []byte, word func([]byte)) (size int, err error) {
 	return size, nil
 }
 
+func redisResult(reply []byte) string {
+	line, _, _ := strings.Cut(string(reply[:min(len(reply), 200)]), "\r\n")
+	switch {
+	case line == "_" || line == "$-1" || line == "*-1":
+		return "nil"
+	case strings.HasPrefix(line, "$"):
+		return line[1:] + " bytes"
+	case strings.IndexByte("*%~", reply[0]) >= 0:
+		return line[1:] + " items"
+	}
+	return strings.TrimLeft(line, "+-:,")
+}
+
 type redis struct {
 	*Conversation
 	commands, replies []byte

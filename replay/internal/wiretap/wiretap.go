@@ -76,6 +76,9 @@ func (t *Tap) Owner(thread uint32) (turn Turn, open bool) {
 	return turn, t.open[turn]
 }
 
+// IsOpen reports whether a request is still to be answered.
+func (t *Tap) IsOpen(turn Turn) bool { return t.open[turn] }
+
 // Open returns how many requests are still to be answered.
 func (t *Tap) Open() int { return len(t.open) }
 
