@@ -168,6 +168,7 @@ func (b *bench) workloads(pattern string) ([]workload, error) {
 		b.callWorkloads(), b.requestWorkloads(), b.idleWorkloads(), b.stallWorkloads(), b.spawnWorkloads(), b.startupWorkloads(),
 		b.providerWorkloads(), b.trickleWorkloads(), b.keyframeWorkloads(), b.objectWorkloads(), b.millionWorkloads(),
 		b.debugWorkloads(),
+		b.rerunWorkloads(),
 		b.functionWorkloads(), // last, as their platform stays until the end
 	) {
 		all = append(all, w.name)

@@ -249,6 +249,7 @@ lint) need_packages "${c_compiler[@]}" libzydis-dev g++ git clang-format flake8 
 esac
 need_go
 [[ $1 != test* && $1 != bench ]] || need_aws_sdk
+[[ $1 != test* ]] || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need_packages postgresql
 [[ $1 != test-long ]] || need_containerd2
 [[ $EUID != 0 || ! $1 =~ ^(platform|demo|test|bench) ]] || need_platform
 [[ $1 != lint ]] || need_golangci_lint

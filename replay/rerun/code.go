@@ -16,13 +16,14 @@ import (
 
 	"github.com/reprise-faas/reprise/internal/faas"
 	"github.com/reprise-faas/reprise/internal/imagebuild"
+	"github.com/reprise-faas/reprise/recorder"
 	"github.com/reprise-faas/reprise/replay/rerun/internal/rootfs"
 	"github.com/reprise-faas/reprise/replay/rerun/internal/script"
 )
 
 var (
 	// locating matches the variables that say where code lies, and so go with the code and not with the call.
-	locating = regexp.MustCompile(`^(PATH|HOME|PWD|TMPDIR|VIRTUAL_ENV|LD_LIBRARY_PATH|NODE_PATH|PYTHON(PATH|HOME|USERBASE)|PYENV_\w+|GOROOT)=`)
+	locating = regexp.MustCompile(`^(PATH|HOME|PWD|TMPDIR|VIRTUAL_ENV|LD_LIBRARY_PATH|NODE_PATH|PYTHON(PATH|HOME|USERBASE)|PYENV_\w+|GOROOT|fprocess)=`)
 	// foreign matches those of this machine's that would send a function elsewhere, or are none of its business.
 	foreign = regexp.MustCompile(`(?i)^(AWS_|REPRISE_|Http_|\w+_proxy=)`)
 )
@@ -88,7 +89,11 @@ func (c *code) setting(ctx context.Context, p *script.Process, perCall bool) (s 
 	}
 	if image != nil {
 		s.Root, s.Dir = image.Root, cmp.Or(image.Config.WorkingDir, "/")
-		s.Environ = slices.Concat(image.Config.Env, without(p.Environ, locating), only(image.Config.Env, locating))
+		recorded := p.Environ
+		if !m.Container {
+			recorded = without(recorded, locating)
+		}
+		s.Environ = slices.Concat(image.Config.Env, recorded, only(image.Config.Env, locating))
 		s.Environ = append([]string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/tmp"}, s.Environ...)
 		if len(s.Command) == 0 {
 			s.Command = commandOf(slices.Concat(image.Config.Entrypoint, image.Config.Cmd), s.Environ)
@@ -110,7 +115,11 @@ func (c *code) setting(ctx context.Context, p *script.Process, perCall bool) (s 
 // commandOf leaves out a watchdog. It was the handler that got the recorded request.
 func commandOf(args, environ []string) []string {
 	if layout := faas.Describe(args, environ); layout.Kind == faas.ProxyWatchdog || layout.Kind == faas.ForkingWatchdog {
-		return strings.Fields(faas.Lookup(environ, layout.HandlerVariable))
+		before := args[:max(slices.IndexFunc(args, faas.IsWatchdog), 0)] // an entry point that runs its arguments
+		handler := slices.DeleteFunc(strings.Fields(faas.Lookup(environ, layout.HandlerVariable)), func(word string) bool {
+			return word == recorder.Launcher
+		})
+		return slices.Concat(before, handler)
 	}
 	return args
 }

@@ -44,9 +44,9 @@ func (t *Tap) transfer(th *thread, at wire.Stamp, f *recording.Effect) {
 		th.turn = s.turn
 	default:
 		// An event loop may do other work between connecting and sending, so the former tells more.
-		if !outward && t.open[s.turn] {
+		if first := s.talk.Whole && s.talk.Protocol() == ""; !outward && t.open[s.turn] {
 			th.turn = s.turn
-		} else if outward && !(s.talk.Whole && t.open[s.turn] && s.talk.Protocol() == "") {
+		} else if outward && (!first || !t.open[s.turn]) {
 			s.turn = th.turn
 		}
 		t.pass(s, at, outward, t.guest.Bytes(f.Addr, int(f.Size)))

@@ -41,7 +41,7 @@ func Of(made, recorded *wire.Exchange, near Period) Grade {
 			g = Same
 		}
 	}
-	if g < Blurred && !(IsWrite(made) && IsWrite(recorded)) {
+	if g < Blurred && (!IsWrite(made) || !IsWrite(recorded)) {
 		return Unlike
 	}
 	return g

@@ -3,13 +3,9 @@ package upstream
 import (
 	"bytes"
 	"fmt"
-	"io"
-	"maps"
 	"net/http"
 	"strconv"
 	"strings"
-
-	"golang.org/x/net/http2"
 
 	"github.com/reprise-faas/reprise/replay/internal/wire"
 	"github.com/reprise-faas/reprise/replay/rerun/internal/likeness"
@@ -96,32 +92,4 @@ func (c *connection) writeResponse(q *wire.Request, p *wire.Response, cut bool) 
 	head := bytes.NewBufferString(fmt.Sprintf("HTTP/1.1 %d %s\r\n", p.Status, http.StatusText(p.Status)))
 	_ = header.Write(head)
 	c.send(append([][]byte{head.Bytes(), []byte("\r\n")}, body...)...)
-}
-
-func (c *connection) serveHTTP2() {
-	new(http2.Server).ServeConn(c, &http2.ServeConnOpts{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(io.LimitReader(r.Body, wire.MaxMessage))
-		q := &wire.Request{Method: r.Method, Host: r.Host, Target: r.RequestURI, Header: r.Header, Body: body, HTTP2: true}
-		q.Unchunk()
-		p, m := c.server.respond(c.opened(&wire.Exchange{Protocol: wire.HTTP, Request: q}))
-		if p != nil {
-			w.Header()["Content-Type"], w.Header()["Date"] = nil, nil // which are otherwise made up
-			maps.Copy(w.Header(), p.Header)
-			w.WriteHeader(p.Status)
-			_, _ = w.Write(p.Body)
-			for name, values := range p.Trailer {
-				w.Header()[http.TrailerPrefix+name] = values
-			}
-		}
-		if m.Exchange == nil || m.Ending == wire.Answered {
-			return
-		}
-		if p != nil {
-			_ = http.NewResponseController(w).Flush()
-		}
-		if m.Ending == wire.Waiting {
-			<-r.Context().Done()
-		}
-		panic(http.ErrAbortHandler)
-	})})
 }
