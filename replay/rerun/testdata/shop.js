@@ -10,11 +10,11 @@ async function order() {
   const { rate } = await (await fetch(`${process.env.UPSTREAM}/rate`, { headers })).json();
   const object = await s3.send(new GetObjectCommand({ Bucket: "shop", Key: "prices.json" }));
   const prices = JSON.parse(await object.Body.transformToString());
-  const tier = (now + Math.floor(Math.random() * 100) + rate) % 4;
+  const tier = (now + Math.floor(Math.random() * 100) + crypto.randomInt(100) + rate) % 4;
   const total = prices[tier].valueOf() * rate;
   const receipt = { id: crypto.randomUUID(), code: crypto.randomBytes(6).toString("hex"), total, at: new Date(now) };
   await s3.send(new PutObjectCommand({ Bucket: "shop", Key: `receipts/${receipt.id}`, Body: JSON.stringify(receipt) }));
-  return { ...receipt, now, began };
+  return { ...receipt, now, began, ticket: crypto.randomInt(1e9) };
 }
 
 const server = require("node:http").createServer((request, response) =>

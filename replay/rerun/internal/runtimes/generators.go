@@ -47,6 +47,9 @@ func (p *Process) generators() map[string][]place {
 			find(addr, piece, func(at place) { p.places[name] = append(p.places[name], at) })
 		}
 	})
+	if p.Kind == Node {
+		p.findIntegerCaches(func(at place) { p.places["randomInt"] = append(p.places["randomInt"], at) })
+	}
 	return p.places
 }
 

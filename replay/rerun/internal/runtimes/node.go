@@ -3,8 +3,6 @@
 package runtimes
 
 import (
-	"bytes"
-	"encoding/binary"
 	"slices"
 	"strings"
 )
@@ -55,44 +53,4 @@ func (p *Process) nodeSources() (sources []Source) {
 	}
 	addr, size := p.symbol(v8Refill)
 	return append(sources, Source{"refill", addr, addr + size, Seed})
-}
-
-// findXorshifts finds the generator behind Math.random. A native context has three slots for it in a row: how many
-// numbers are left in its cache, an array with its state, and that cache.
-func (p *Process) findXorshifts(addr uint64, piece []byte, found func(place)) {
-	const stateSize, cached, headSize, tag = 16, 64, 16, 1
-	word := func(at int) uint64 { return binary.LittleEndian.Uint64(piece[at:]) }
-	isPointer := func(w uint64) bool { return w%8 == tag && w>>32 != 0 && w>>47 == 0 }
-	isContext := func(at int) bool { // a map, and a length in slots
-		return isPointer(word(at)) && uint32(word(at+8)) == 0 && word(at+8)>>32 > 200 && word(at+8)>>32 < 500
-	}
-	context := -1
-	for at := 0; at+24 <= len(piece); at += 8 {
-		if isContext(at) {
-			context = at
-		}
-		left, state, cache := word(at), word(at+8), word(at+16)
-		if uint32(left) != 0 || left>>32 > cached || context < 0 || at-context > 8*int(word(context+8)>>32) || !isPointer(state) || !isPointer(cache) {
-			continue
-		}
-		if p.word(state-tag+8) == stateSize<<32 && p.word(cache-tag+8) == cached<<32 {
-			slot := addr + uint64(at)
-			found(place{
-				ranges: []span{{state - tag + headSize, stateSize}, {slot, 8}, {cache - tag + headSize, 8 * cached}},
-				// The collector leaves a forwarding address in place of the map of what it moves.
-				witnesses: map[uint64]uint64{addr + uint64(context): word(context), slot + 8: state, slot + 16: cache},
-			})
-		}
-	}
-}
-
-// templateMark comes before the state of the generator that Reprise's own template puts in the place of V8's.
-const templateMark = "REPRISE:XOSHIRO1"
-
-func (p *Process) findMarked(addr uint64, piece []byte, found func(place)) {
-	const stateSize = 16
-	if at := bytes.Index(piece, []byte(templateMark)); at >= 0 {
-		mark := addr + uint64(at)
-		found(place{ranges: []span{{mark + uint64(len(templateMark)), stateSize}}, witnesses: map[uint64]uint64{mark: p.word(mark)}})
-	}
 }

@@ -161,7 +161,7 @@ func (f *file) readSymbols() map[string]elf.Symbol {
 	}
 	wanted := map[string]elf.Symbol{}
 	for _, s := range all {
-		if s.Section != elf.SHN_UNDEF && (s.Name == pythonHashSecret || isNodeSymbol(s.Name)) {
+		if s.Section != elf.SHN_UNDEF && (s.Name == pythonHashSecret || s.Name == seeder || isNodeSymbol(s.Name)) {
 			wanted[s.Name] = s
 		}
 	}
@@ -196,6 +196,19 @@ func (p *Process) Birthmark() (addr uint64, size int) {
 		addr, found = p.symbol(nodeOrigins...)
 	}
 	return addr, int(min(found, 64))
+}
+
+// seeder is the C library's function from which OpenSSL seeds itself, whenever it sees fit.
+const seeder = "getentropy"
+
+// Drawer names who asks the kernel for chance, by the address of the system call.
+func (p *Process) Drawer(pc uint64) string {
+	if m := p.moduleAt(pc); m != nil && m.kind == Unknown {
+		if s := m.symbols()[seeder]; pc-m.bias-s.Value < s.Size {
+			return seeder
+		}
+	}
+	return "kernel"
 }
 
 // A Source is a function whose results are chance.

@@ -154,19 +154,26 @@ func Sized(source string, size uint64) string { return fmt.Sprint(source, " ", s
 // A Labeller names the tapes of one stretch. Its zero value is ready.
 type Labeller struct{ first map[string]uint32 }
 
-// Label names a tape by its kind, the runtime and who reads it. A thread of 0 stands for any. Others race, so the first
-// to ask, which is the one that serves the call, has the tape to itself.
-func (l *Labeller) Label(kind string, runtime, reader any, thread uint32) string {
+// A Thread reads a tape. The zero one stands for any, as goroutines wander.
+type Thread struct {
+	ID   uint32
+	Main bool
+}
+
+// Label names a tape by its kind, the runtime and who reads it. Threads race, so the main one has tapes to itself. So has
+// the first other one to ask, which is the one that serves the call if the main one does not.
+func (l *Labeller) Label(kind string, runtime, reader any, t Thread) string {
 	label := fmt.Sprint(kind, "/", runtime, "/", reader)
-	if l.first == nil {
+	if t.Main || t.ID == 0 {
+		return label
+	} else if l.first == nil {
 		l.first = map[string]uint32{}
 	}
-	if first, ok := l.first[label]; !ok {
-		l.first[label] = thread
-	} else if first != thread {
+	if first, ok := l.first[label]; ok && first != t.ID {
 		return label + "/others"
 	}
-	return label
+	l.first[label] = t.ID
+	return label + "/first"
 }
 
 // An Order tells the sandbox to run a case.

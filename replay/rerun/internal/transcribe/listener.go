@@ -181,11 +181,11 @@ func (l *listener) asked(x *wire.Exchange, turn wiretap.Turn) {
 // note puts an entry on a tape of the calls that the current thread works for.
 func (l *listener) note(kind string, reader any, entry script.Entry) {
 	const longest = 4 << 20
-	thread := l.event.Thread
-	if l.process.Kind == runtimes.Go { // whose goroutines wander
-		thread = 0
+	var thread script.Thread
+	if pid, _ := l.walk.Program(); l.process.Kind != runtimes.Go {
+		thread = script.Thread{ID: l.event.Thread, Main: l.event.Thread == pid}
 	}
-	entry.Event, entry.Thread = l.number, thread
+	entry.Event, entry.Thread = l.number, thread.ID
 	l.each(func(w *window) {
 		if label := w.labels.Label(kind, l.process.Kind, reader, thread); len(w.Tapes[label]) < longest {
 			if w.child {
@@ -235,7 +235,10 @@ func (l *listener) chance(call *wiretap.Syscall) {
 	if call.Result == runtimes.PythonSeedSize {
 		l.process.ForgetGenerators()
 	}
-	if len(l.windows) > 0 {
-		l.note(script.ChanceTape, script.Sized("kernel", call.Args[1]), script.Entry{Data: l.guest.Bytes(call.Args[0], int(call.Result))})
+	if len(l.windows) == 0 {
+		return
+	}
+	if registers, err := l.guest.FetchRegisters(); err == nil {
+		l.note(script.ChanceTape, script.Sized(l.process.Drawer(registers[recording.RIP]), call.Args[1]), script.Entry{Data: l.guest.Bytes(call.Args[0], int(call.Result))})
 	}
 }

@@ -2,6 +2,7 @@
 package verdict
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"path"
@@ -148,7 +149,9 @@ func (j *judge) response() {
 		}
 		return
 	}
-	j.differ(in, likeness.HeaderDifferences(before.Header, after.Header)...)
+	j.differ(in, slices.DeleteFunc(likeness.HeaderDifferences(before.Header, after.Header), func(d bodydiff.Difference) bool {
+		return d.Path == "header Etag" && d.Before != "" && d.After != "" && !bytes.Equal(before.Body, after.Body) // which tells more
+	})...)
 	if j.Call.Response.Unseen > 0 {
 		j.note("the response's body is not compared: it went from a file straight to the caller, and is not in the recording")
 		return

@@ -85,7 +85,7 @@ func (w *World) open(p *process, n name, flags uint32) answer {
 	case len(f.live[given]) > 0:
 		content := f.live[given][0]
 		if script.IsChance(given) {
-			content = slices.Concat(content, w.tapes.draw(p.runtime().Kind, given, 0, spareChance))
+			content = slices.Concat(content, w.tapes.draw(p.runtime().Kind, given, script.Thread{}, spareChance))
 		}
 		if len(f.live[given]) > 1 || script.IsChance(given) {
 			f.live[given] = f.live[given][1:]

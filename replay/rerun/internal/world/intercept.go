@@ -22,7 +22,7 @@ type question struct {
 	_      uint32
 	number int32
 	_      uint32
-	_      uint64
+	pc     uint64
 	args   [6]uint64
 }
 
@@ -108,7 +108,7 @@ func (w *World) answer(q *question) answer {
 	case unix.SYS_CLOCK_NANOSLEEP:
 		w.moveDeadline(p, a[2])
 	case unix.SYS_GETRANDOM:
-		return w.draw(p, q, "kernel")
+		return w.draw(p, q, p.runtime().Drawer(q.pc))
 	case sysDrawBytes:
 		return w.draw(p, q, runtimes.NodeEntropy)
 	case sysDrawWord:
@@ -143,12 +143,11 @@ func (w *World) started(p *process, q *question) {
 	}
 }
 
-// threadOf is 0 for Go, whose goroutines wander.
-func threadOf(p *process, q *question) uint32 {
+func threadOf(p *process, q *question) script.Thread {
 	if p.runtime().Kind == runtimes.Go {
-		return 0
+		return script.Thread{}
 	}
-	return q.thread
+	return script.Thread{ID: q.thread, Main: int(q.thread) == p.pid}
 }
 
 func (w *World) readClock(p *process, q *question) answer {

@@ -135,7 +135,7 @@ func (t *tapes) astray() bool {
 }
 
 // read returns a clock's next reading.
-func (t *tapes) read(kind string, runtime runtimes.Kind, reader string, thread uint32) int64 {
+func (t *tapes) read(kind string, runtime runtimes.Kind, reader string, thread script.Thread) int64 {
 	const patience, wait, mostWasted = 250 * time.Millisecond, 10 * time.Millisecond, 3
 	c, label := t.clocks[kind], t.labels.Label(kind, runtime, reader, thread)
 	e, ok := t.next(label)
@@ -158,7 +158,7 @@ func (t *tapes) read(kind string, runtime runtimes.Kind, reader string, thread u
 }
 
 // draw fills a buffer with chance.
-func (t *tapes) draw(runtime runtimes.Kind, source string, thread uint32, size int) []byte {
+func (t *tapes) draw(runtime runtimes.Kind, source string, thread script.Thread, size int) []byte {
 	if e, ok := t.next(t.labels.Label(script.ChanceTape, runtime, script.Sized(source, uint64(size)), thread)); ok && len(e.Data) == size {
 		return e.Data
 	}
@@ -168,7 +168,7 @@ func (t *tapes) draw(runtime runtimes.Kind, source string, thread uint32, size i
 }
 
 func (t *tapes) word(runtime runtimes.Kind, source string) int64 {
-	if e, ok := t.next(t.labels.Label(script.ChanceTape, runtime, source, 0)); ok {
+	if e, ok := t.next(t.labels.Label(script.ChanceTape, runtime, source, script.Thread{})); ok {
 		return e.Value
 	} else if source == runtimes.Words[1] {
 		return int64(t.chance.Uint64() >> 1)
