@@ -178,7 +178,7 @@ func (c *code) recordedImage(ctx context.Context, recorded string) (*rootfs.Imag
 	}
 	image, err := c.open(ctx, reference, digest)
 	if err != nil {
-		return nil, fmt.Errorf("%w\nthat is the recorded image: name another with --image", err)
+		return nil, fmt.Errorf("%w\nthat is the recorded image: name other code with --image, or with -- COMMAND", err)
 	}
 	return image, nil
 }

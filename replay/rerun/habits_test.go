@@ -108,10 +108,10 @@ func TestHabits(t *testing.T) {
     "/secret"`)
 	})
 	t.Run("nothing leaves", func(t *testing.T) {
-		all := s.habits(1, "post lines start", "/events", "/elsewhere?dry=no", "lambda: [GREETING,", `lambda: [urlopen(f"{UPSTREAM}/new"),`,
+		all := s.habits(1, "post lines start", "/events", "/elsewhere?dry=no", "lambda: [GREETING,", `lambda: [urlopen("https://shop.invalid/new"),`,
 			`socket.create_connection(("127.0.0.1", int(os.environ["LINES_PORT"])))`, `(s := socket.socket(socket.AF_UNIX), s.connect(f"{FOLDER}/redis.sock"), s.send(b"?"))[0]`)
 		all.want(t, "post", Changed, "/elsewhere?dry=no")
-		all.want(t, "start", Unanswered, "GET http://127.0.0.1", "/new")
+		all.want(t, "start", Unanswered, "GET https://shop.invalid/new")
 		all.want(t, "lines", Unanswered, "redis.sock")
 	})
 	t.Run("JUnit", func(t *testing.T) {

@@ -4,6 +4,7 @@ package timeline
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"iter"
@@ -35,21 +36,23 @@ func (c *Cursor) measureJump() (uint64, error) {
 		return 0, err
 	}
 	defer scout.Close()
-	found, err := scout.findJumpEnd()
+	found, nearest, err := scout.findJumpEnd()
 	if err != nil {
 		return 0, err
 	}
 	if t.lengths[event] = scout.at.Steps; !found {
 		t.lengths[event] = 0
 		t.remark(fmt.Sprintf("the %v before event %d:%d are unverified, and are skipped: the thread was preempted by force, "+
-			"and running it did not lead to the recorded state", t.Took(event), t.Log, t.Number(event)))
+			"and running it did not lead to the recorded state: %s", t.Took(event), t.Log, t.Number(event), nearest))
 	}
 	return t.lengths[event], nil
 }
 
 // findJumpEnd runs with a tap that tests the registers. Where those alone do not tell one pass of a
-// loop from another, the words of memory that turn out to differ are tested too.
-func (c *Cursor) findJumpEnd() (found bool, err error) {
+// loop from another, the words of memory that turn out to differ are tested too. If the end is not
+// found, nearest says what stood in the way.
+func (c *Cursor) findJumpEnd() (found bool, nearest string, err error) {
+	nearest = "its registers were never the same"
 	t, e := c.timeline, &c.timeline.Events[c.at.Event]
 	tap := &translate.Tap{Stop: true, When: registerTests(e)}
 	defer t.Translator.SetTap(e.Address, t.Translator.TapAt(e.Address))
@@ -58,20 +61,20 @@ func (c *Cursor) findJumpEnd() (found bool, err error) {
 		if stopped != tap {
 			return false, nil
 		}
-		differing, err := c.differingWords()
-		found = len(differing) == 0
+		differing, first, err := c.differingWords()
+		found, nearest = len(differing) == 0, fmt.Sprintf("where its registers were the same, the memory at %#x was not", first)
 		tap = &translate.Tap{Stop: true, When: slices.Concat(differing, tap.When)}
 		t.Translator.SetTap(e.Address, tap)
 		return found || len(tap.When) > translate.MaxOperands, err
 	}}
 	for most := jumpAnyway + jumpPerNanosecond*uint64(t.Took(c.at.Event)); c.at.Steps < most; {
 		if t.Interrupted() {
-			return false, ErrInterrupted
+			return false, nearest, ErrInterrupted
 		} else if outcome, err := c.translate(piece, hooks); outcome != translate.Spent || err != nil {
-			return found, err
+			return found, nearest, err
 		}
 	}
-	return false, nil
+	return false, nearest, nil
 }
 
 func registerTests(e *recording.Event) (tests []translate.Test) {
@@ -104,8 +107,8 @@ func (t *Timeline) jumpWrites(event int) iter.Seq[*recording.Effect] {
 	}
 }
 
-// differingWords returns tests for some words that are not yet as the jump leaves them.
-func (c *Cursor) differingWords() (tests []translate.Test, err error) {
+// differingWords returns tests for some words that are not yet as the jump leaves them, and the address of the first.
+func (c *Cursor) differingWords() (tests []translate.Test, first uint64, err error) {
 	got, stored := make([]byte, comparedSize), make([]byte, comparedSize)
 	for f := range c.timeline.jumpWrites(c.at.Event) {
 		for done, size := uint64(0), max(f.Size, uint64(len(f.Data))); done < size; done += comparedSize {
@@ -114,21 +117,22 @@ func (c *Cursor) differingWords() (tests []translate.Test, err error) {
 			if f.Op == recording.Write {
 				want = f.Data[done:][:part.Size]
 			} else if err := c.timeline.ReadCopy(want, &recording.Effect{Source: f.Source, Offset: f.Offset + done}); err != nil {
-				return nil, err
+				return nil, 0, err
 			}
 			if err := c.guest.Fetch(got[:part.Size], []executor.Range{part}); err != nil {
-				return nil, err
+				return nil, 0, err
 			} else if bytes.Equal(got[:part.Size], want) {
 				continue
 			}
 			for i := 0; i+8 <= len(want); i += 8 {
 				if word := binary.LittleEndian.Uint64(want[i:]); word != binary.LittleEndian.Uint64(got[i:]) {
+					first = cmp.Or(first, part.Addr+uint64(i))
 					if tests = append(tests, translate.Test{Operand: translate.Word(part.Addr + uint64(i)), Equals: word}); len(tests) == wordsPerRound {
-						return tests, nil
+						return tests, first, nil
 					}
 				}
 			}
 		}
 	}
-	return tests, nil
+	return tests, first, nil
 }

@@ -37,11 +37,16 @@ type Stage struct {
 // Open builds a sandbox. The program is started with the first call.
 func Open(ctx context.Context, setting *script.Setting) (s *Stage, err error) {
 	s, err = open(ctx, setting, true)
+	remedy := "a rerun needs user namespaces, which this machine denies: run it as root, or allow them, " +
+		"as on Ubuntu with `sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
 	if err != nil && os.Geteuid() == 0 {
-		return open(ctx, setting, false)
-	} else if errors.Is(err, os.ErrPermission) || errors.Is(err, unix.ENOSPC) || err != nil && strings.Contains(err.Error(), errIsolation.Error()) {
-		err = fmt.Errorf("%w\na rerun needs user namespaces, which this machine denies: run it as root, or allow them, "+
-			"as on Ubuntu with `sysctl kernel.apparmor_restrict_unprivileged_userns=0`", err)
+		s, err = open(ctx, setting, false)
+		remedy = "a rerun needs to make namespaces and mounts: in a container, give it CAP_SYS_ADMIN and CAP_NET_ADMIN, or make it privileged"
+	}
+	// The helper's errors come as text.
+	if errors.Is(err, os.ErrPermission) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.ENOSYS) ||
+		err != nil && (strings.Contains(err.Error(), unix.EPERM.Error()) || strings.Contains(err.Error(), errIsolation.Error())) {
+		err = fmt.Errorf("%w\n%s", err, remedy)
 	}
 	return s, err
 }
