@@ -27,6 +27,8 @@ func TestChain(t *testing.T) {
 	call := p.call("chain-python?items=3").want(200, `"items": 3`, "total")
 	p.replays(call)
 	wantTexts(t, p.reprise("show", call.invocation()), "chain-python: ok", "chain-node: ok", "chain-go: ok")
+	// Each link finds the next by a name that only its container knew, and at the port that it listens on itself.
+	wantTexts(t, p.try("rerun", "--since", "1h").Stderr, "3 calls: 3 same")
 }
 
 func TestExamples(t *testing.T) {
