@@ -160,6 +160,7 @@ need_other_interpreters() {
     need_interpreter python3.12 python3 python=3.12
     need_interpreter python3.13 python3 python=3.13
     need_interpreter node22 node nodejs=22
+    [[ -x $tools/go1.20/bin/go ]] || need_interpreter go1.20 go go-nocgo=1.20
     # The debugger has to turn these down.
     need_interpreter python3.10 python3 python=3.10
     need_interpreter node18 node nodejs=18

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -106,26 +107,50 @@ func (s site) run(args ...string) string {
 	return result.Stdout
 }
 
+// A server is being recorded into a site's store.
+type server struct {
+	*e2etest.Process
+	site    site
+	address string
+}
+
+func (s site) start(argv []string) server {
+	p := s.Reprise(s.t, append([]string{"record", "--keyframe-spacing", "20ms", "--"}, argv...)...).Start(s.t)
+	return server{p, s, strings.TrimPrefix(p.Line(), "listening on ")}
+}
+
+// call reports whether the answer is whole, and has status 200.
+func (s server) call(id, path string) (ok bool) {
+	request := &http.Request{URL: &url.URL{Scheme: "http", Host: s.address, Path: path}, Header: http.Header{"X-Call-Id": {id}}, Close: true}
+	response, err := (&http.Client{Timeout: patience}).Do(request)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	_, err = io.Copy(io.Discard, response.Body)
+	return err == nil && response.StatusCode == http.StatusOK
+}
+
+// stop first waits until some calls are listed.
+func (s server) stop(ids ...string) {
+	t := s.site.t
+	for _, id := range ids {
+		for began := time.Now(); !strings.Contains(s.site.run("ls", "--json", "--limit", "0"), `"callId":"`+id+`"`); time.Sleep(100 * time.Millisecond) {
+			if time.Since(began) > patience {
+				t.Fatalf("%s is not listed", id)
+			}
+		}
+	}
+	s.Signal(syscall.SIGHUP)
+	s.Wait()
+	must(t, os.RemoveAll(s.site.fixtures))
+}
+
 // serve records a server. It makes calls until one fails that keyframes precede, and then one to each of some
 // paths that never answer. It returns the id of the failed call, and the ticket that the server drew for it.
 func (s site) serve(argv []string, hanging ...string) (failed, ticket string) {
 	const earlier, most = 150, 400
-	t := s.t
-	server := s.Reprise(t, append([]string{"record", "--keyframe-spacing", "20ms", "--"}, argv...)...).Start(t)
-	address := strings.TrimPrefix(server.Line(), "listening on ")
-	call := func(id, path string, limit time.Duration) (ok bool) {
-		request, err := http.NewRequest("GET", "http://"+address+path, nil)
-		must(t, err)
-		request.Header.Set("X-Call-Id", id)
-		request.Close = true
-		response, err := (&http.Client{Timeout: limit}).Do(request)
-		if err != nil {
-			return false
-		}
-		defer response.Body.Close()
-		_, err = io.Copy(io.Discard, response.Body)
-		return err == nil && response.StatusCode == http.StatusOK
-	}
+	t, server := s.t, s.start(argv)
 	nextTicket := func() string {
 		for {
 			if ticket, ok := strings.CutPrefix(server.Line(), "ticket "); ok {
@@ -135,7 +160,7 @@ func (s site) serve(argv []string, hanging ...string) (failed, ticket string) {
 	}
 	for i := 0; failed == ""; i++ {
 		id := fmt.Sprint("call-", i)
-		ok := call(id, "/order", patience)
+		ok := server.call(id, "/order")
 		if ticket = nextTicket(); !ok && i >= earlier {
 			failed = id
 		} else if i == most {
@@ -143,23 +168,14 @@ func (s site) serve(argv []string, hanging ...string) (failed, ticket string) {
 		}
 	}
 	for _, path := range hanging {
-		conn, err := net.Dial("tcp", address)
+		conn, err := net.Dial("tcp", server.address)
 		must(t, err)
 		fmt.Fprintf(conn, "GET /%s HTTP/1.1\r\nHost: test\r\nX-Call-Id: %[1]s\r\n\r\n", path)
 		nextTicket()
 		time.Sleep(300 * time.Millisecond) // for it to get from there to where it hangs
 		must(t, conn.Close())
 	}
-	for _, id := range append(hanging, failed) {
-		for began := time.Now(); !strings.Contains(s.run("ls", "--json", "--limit", "0"), `"callId":"`+id+`"`); time.Sleep(100 * time.Millisecond) {
-			if time.Since(began) > patience {
-				t.Fatalf("%s is not listed", id)
-			}
-		}
-	}
-	server.Signal(syscall.SIGHUP)
-	server.Wait()
-	must(t, os.RemoveAll(s.fixtures))
+	server.stop(append(hanging, failed)...)
 	return failed, ticket
 }
 

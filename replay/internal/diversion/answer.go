@@ -99,6 +99,7 @@ func (s *Script) answer(d *Diversion, t *Thread, c *recordedCall) error {
 	defer t.Answer(c.result)
 	defer d.Memory.Forget()
 	data, listed := buffers(d, t)
+	var patched []recording.Effect // a patch of the recorder's may come before the call's own effects, or after
 	for _, f := range c.effects {
 		size := max(f.Size, uint64(len(f.Data)))
 		if len(s.forwarded) > 0 && f.Op == recording.Write {
@@ -114,8 +115,9 @@ func (s *Script) answer(d *Diversion, t *Thread, c *recordedCall) error {
 					return err
 				}
 			}
-		case f.Op == recording.Map, f.Op == recording.Protect: // what follows is a patch of the recorder's
-			return nil
+		case f.Op == recording.Map, f.Op == recording.Protect:
+			patched = append(patched, f)
+		case slices.ContainsFunc(patched, func(code recording.Effect) bool { return f.Addr-code.Addr < code.Size }):
 		case f.Op != recording.Write && f.Op != recording.Copy:
 		case listed && !inHeader && (c.number != unix.SYS_RECVMSG || size == uint64(c.result)):
 			places = take(&data, size)

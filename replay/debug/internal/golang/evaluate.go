@@ -9,7 +9,6 @@ import (
 	"go/ast"
 	"go/constant"
 	"go/parser"
-	"go/token"
 	"go/types"
 	"strconv"
 	"strings"
@@ -19,7 +18,8 @@ import (
 	"github.com/reprise-faas/reprise/replay/debug/internal/program"
 )
 
-// A result is a value of the program's, or else a constant. With neither, it is nil.
+// A result is a value of the program's, or else a constant, which has a type if it was computed from such a
+// value. With neither, it is nil.
 type result struct {
 	value
 	constant constant.Value
@@ -45,7 +45,9 @@ func (s *scope) evaluate(expression string) (shown program.Value, err error) {
 	text := r.constant.ExactString()
 	if r.constant.Kind() == constant.Float {
 		number, _ := constant.Float64Val(r.constant)
-		text = strconv.FormatFloat(number, 'g', -1, 64)
+		if text = strconv.FormatFloat(number, 'g', -1, 64); r.typ != nil && r.typ.Size() == 4 {
+			text = strconv.FormatFloat(number, 'g', -1, 32)
+		}
 	}
 	return program.Value{Name: expression, Text: text, True: text == "true"}, nil
 }
@@ -55,7 +57,7 @@ func (s *scope) eval(tree ast.Expr) (result, error) {
 	case *ast.ParenExpr:
 		return s.eval(e.X)
 	case *ast.BasicLit:
-		return result{constant: constant.MakeFromLiteral(e.Value, e.Kind, 0)}, nil
+		return compute(tree, nil, func() constant.Value { return constant.MakeFromLiteral(e.Value, e.Kind, 0) })
 	case *ast.Ident:
 		return s.lookUp(e.Name)
 	case *ast.SelectorExpr:
@@ -75,7 +77,7 @@ func (s *scope) eval(tree ast.Expr) (result, error) {
 		if err != nil {
 			return result{}, err
 		}
-		return compute(tree, func() constant.Value { return constant.UnaryOp(e.Op, x, 0) })
+		return compute(tree, x.typ, func() constant.Value { return constant.UnaryOp(e.Op, x.constant, 0) })
 	case *ast.BinaryExpr:
 		return s.binary(e)
 	}
@@ -149,18 +151,18 @@ func (s *scope) index(e *ast.IndexExpr) (result, error) {
 	}
 	if _, isMap := underlying(v.typ).(*godwarf.MapType); isMap {
 		for _, each := range v.entries(8 * maxGroups) {
-			if other, err := each.key.scalar(); err == nil && other.ExactString() == key.ExactString() {
+			if other, err := each.key.scalar(); err == nil && isSame(other, key) {
 				return result{value: each.value}, nil
 			}
 		}
-		return result{}, fmt.Errorf("%s has no key %s", types.ExprString(e.X), key)
+		return result{}, fmt.Errorf("%s has no key %s", types.ExprString(e.X), key.constant)
 	}
-	if key.Kind() == constant.Int {
-		if i, exact := constant.Int64Val(key); exact && i >= 0 && i < int64(v.length()) {
+	if key.constant.Kind() == constant.Int {
+		if i, exact := constant.Int64Val(key.constant); exact && i >= 0 && i < int64(v.length()) {
 			return result{value: v.element(int(i))}, nil
 		}
 	}
-	return result{}, fmt.Errorf("%s has %d elements, and none at %s", types.ExprString(e.X), v.length(), key)
+	return result{}, fmt.Errorf("%s has %d elements, and none at %s", types.ExprString(e.X), v.length(), key.constant)
 }
 
 func (s *scope) measure(e *ast.CallExpr) (result, error) {
@@ -175,75 +177,4 @@ func (s *scope) measure(e *ast.CallExpr) (result, error) {
 		return result{value: size}, err
 	}
 	return result{constant: constant.MakeInt64(int64(v.length()))}, err
-}
-
-func (s *scope) scalar(tree ast.Expr) (constant.Value, error) {
-	r, err := s.eval(tree)
-	switch {
-	case err != nil:
-		return nil, err
-	case r.Program != nil:
-		return r.scalar()
-	case r.constant == nil:
-		return constant.MakeInt64(0), nil
-	}
-	return r.constant, nil
-}
-
-// scalar gives a pointer, or anything else that can be nil, as its first word.
-func (v value) scalar() (constant.Value, error) {
-	if !v.isKnown() {
-		return nil, errUnavailable
-	}
-	switch underlying(v.typ).(type) {
-	case *godwarf.BoolType:
-		return constant.MakeBool(v.unsigned() != 0), nil
-	case *godwarf.IntType:
-		return constant.MakeInt64(v.signed()), nil
-	case *godwarf.FloatType:
-		return constant.MakeFloat64(v.float()), nil
-	case *godwarf.StringType:
-		return constant.MakeString(v.text()), nil
-	case *godwarf.StructType, *godwarf.ArrayType, *godwarf.ComplexType:
-		return nil, fmt.Errorf("a %s cannot be computed with", v.shortType())
-	}
-	return constant.MakeUint64(v.unsigned()), nil
-}
-
-func (s *scope) binary(e *ast.BinaryExpr) (result, error) {
-	x, err := s.scalar(e.X)
-	if err != nil {
-		return result{}, err
-	} else if x.Kind() == constant.Bool && (e.Op == token.LAND && !constant.BoolVal(x) || e.Op == token.LOR && constant.BoolVal(x)) {
-		return result{constant: x}, nil
-	}
-	y, err := s.scalar(e.Y)
-	if err != nil {
-		return result{}, err
-	}
-	isNumber := func(v constant.Value) bool { return v.Kind() == constant.Int || v.Kind() == constant.Float }
-	return compute(e, func() constant.Value {
-		switch {
-		case x.Kind() != y.Kind() && (!isNumber(x) || !isNumber(y)):
-			return constant.MakeUnknown()
-		case e.Op.Precedence() == token.EQL.Precedence():
-			return constant.MakeBool(constant.Compare(x, e.Op, y))
-		case e.Op == token.SHL, e.Op == token.SHR:
-			count, _ := constant.Uint64Val(y)
-			return constant.Shift(x, e.Op, uint(min(count, 1024)))
-		case e.Op == token.QUO && x.Kind() == constant.Int && y.Kind() == constant.Int:
-			return constant.BinaryOp(x, token.QUO_ASSIGN, y) // which that package takes for whole division
-		}
-		return constant.BinaryOp(x, e.Op, y)
-	})
-}
-
-// compute runs an operation of package constant, which panics at operands that do not suit it.
-func compute(tree ast.Expr, operation func() constant.Value) (r result, err error) {
-	defer func() {
-		if recover() != nil || r.constant.Kind() == constant.Unknown {
-			err = fmt.Errorf("%s cannot be computed with those operands", types.ExprString(tree))
-		}
-	}()
-	return result{constant: operation()}, nil
 }

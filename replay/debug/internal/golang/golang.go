@@ -4,7 +4,7 @@
 //
 // Stacks and lines come from the runtime's own function table, so a stripped program has them too.
 // Variables, inlined calls and the list of goroutines come from DWARF. The first instruction of each line
-// evaluated here, and run none of the program's code.
+// is tapped. Expressions are evaluated here, and run none of the program's code.
 package golang
 
 import (

@@ -189,10 +189,29 @@ const maxGroups = 1 << 16
 
 // entries returns the first of a map's, from the tables of Go 1.24 or from the buckets before them.
 func (v value) entries(most int) (all []entry) {
-	m := v.target()
-	if m.field("buckets").typ != nil {
-		return m.bucketEntries(most)
+	if m := v.target(); m.field("buckets").typ != nil {
+		all = m.bucketEntries(most)
+	} else {
+		all = m.tableEntries(most)
 	}
+	if t, ok := underlying(v.typ).(*godwarf.MapType); ok {
+		for i, e := range all {
+			all[i] = entry{e.key.slotted(t.KeyType), e.value.slotted(t.ElemType)}
+		}
+	}
+	return all
+}
+
+// slotted returns what a map's slot stands for. One that is for a large type holds only a pointer.
+func (v value) slotted(t godwarf.Type) value {
+	const largest = 128
+	if t != nil && t.Size() > largest {
+		return v.target()
+	}
+	return v
+}
+
+func (v value) tableEntries(most int) (all []entry) {
 	addGroup := func(group value) {
 		const slots, empty = 8, 0x80
 		for i, control := 0, group.field("ctrl").unsigned(); i < slots && len(all) < most && !group.missing; i++ {
@@ -203,13 +222,13 @@ func (v value) entries(most int) (all []entry) {
 			}
 		}
 	}
-	directory := m.field("dirPtr").target()
-	if m.field("dirLen").unsigned() == 0 && directory.typ != nil { // a small map is one group
+	directory := v.field("dirPtr").target()
+	if v.field("dirLen").unsigned() == 0 && directory.typ != nil { // a small map is one group
 		group := value{Program: v.Program, typ: directory.target().field("groups").field("data").target().typ, addr: directory.addr}
 		group.missing = directory.missing
 		addGroup(group)
 	}
-	for i, previous, budget := 0, uint64(0), maxGroups; i < int(min(m.field("dirLen").unsigned(), maxGroups)); i++ {
+	for i, previous, budget := 0, uint64(0), maxGroups; i < int(min(v.field("dirLen").unsigned(), maxGroups)); i++ {
 		table := directory.after(i).target()
 		groups := table.field("groups")
 		for k := 0; table.addr != previous && uint64(k) <= groups.field("lengthMask").unsigned() && budget > 0 && len(all) < most; k, budget = k+1, budget-1 {

@@ -23,7 +23,7 @@ var agentSource []byte
 const (
 	channel                                                     = 0x3fff0000
 	sharedCount, sharedStopAt, sharedTurn, sharedThrowing, hits = 0, 1, 2, 3, 4
-	firstTask                                                   = 1
+	firstTask, earlierTasks                                     = 1, 1 << 30
 	batch, hitSize                                              = 200, 3
 )
 

@@ -10,6 +10,7 @@
   const CHANNEL = 0x3fff0000;
   const [COUNT, STOP_AT, TURN, THROWING, HITS] = [0, 1, 2, 3, 4];
   const [BATCH, HIT_SIZE] = [200, 3];
+  const EARLIER = 1 << 30;
 
   const builtin = (name) => (process.getBuiltinModule ?? process.mainModule.require.bind(process.mainModule))(name);
   const { readSync, writeSync } = builtin("fs");
@@ -22,9 +23,11 @@
   let paused, serving;
 
   // A task is what began in one turn of the event loop, and all that it has awaited since.
+  // What was awaited before this agent came resumes with no hook, and like any promise outside all callbacks.
+  const { executionAsyncId } = builtin("async_hooks");
   const tasks = new WeakMap();
   let resumedTask;
-  const task = () => resumedTask ?? shared[TURN];
+  const task = () => resumedTask ?? shared[TURN] + (executionAsyncId() === 0 ? EARLIER : 0);
   builtin("v8").promiseHooks.createHook({
     init: (promise) => void tasks.set(promise, task()),
     before: (promise) => void (resumedTask = tasks.get(promise)),
@@ -33,14 +36,13 @@
 
   // Returns the frames of files, without those of this agent and of breakpoints' conditions.
   function callSites() {
-    const saved = Object.getOwnPropertyDescriptors(Error);
+    const [limit, prepare] = [Error.stackTraceLimit, Object.getOwnPropertyDescriptor(Error, "prepareStackTrace")];
     Error.stackTraceLimit = 200;
     Error.prepareStackTrace = (_, sites) => sites;
     const sites = new Error().stack;
-    for (const name of ["stackTraceLimit", "prepareStackTrace"]) {
-      if (saved[name]) Object.defineProperty(Error, name, saved[name]);
-      else delete Error[name];
-    }
+    Error.stackTraceLimit = limit;
+    if (prepare) Object.defineProperty(Error, "prepareStackTrace", prepare);
+    else delete Error.prepareStackTrace;
     return sites.filter((site) => site.getFileName());
   }
 
@@ -55,8 +57,9 @@
   // Is the condition of each breakpoint. The debugger wants a pause when a line's passes reach its limit.
   function hit(site, limit) {
     if (shared[THROWING]) return true;
-    const count = ++shared[COUNT];
+    const count = shared[COUNT] + 1;
     shared.set([site, task(), identify(callSites(), 0)], HITS + (count % BATCH) * HIT_SIZE);
+    shared[COUNT] = count; // only now, as the debugger may look at any time
     passes[site] = (passes[site] ?? 0) + 1;
     return count === shared[STOP_AT] || count % BATCH === 0 || passes[site] === limit;
   }

@@ -89,7 +89,7 @@ func (p *Program) Stack(task, _ uint64) (frames []program.Frame, err error) {
 			at, _ = s.placeOf(c.location)
 		}
 		if c.Awaits {
-			add("async "+cmp.Or(c.FunctionName, "(anonymous)"), at, c)
+			add(program.Awaiting+cmp.Or(c.FunctionName, "(anonymous)"), at, c)
 		}
 	}
 	return frames, nil
@@ -133,7 +133,12 @@ func (p *Program) evaluate(frame, expression string) (program.Value, error) {
 	}
 	var e evaluation
 	a, params := p.view.agent, map[string]any{"callFrameId": frame, "expression": expression, "generatePreview": true, "silent": true, "throwOnSideEffect": true}
-	err := a.ask("Debugger.evaluateOnCallFrame", params, &e)
+	ask := func() error {
+		p.blocklists.enable(a.diversion)
+		defer p.blocklists.disable(a.diversion)
+		return a.ask("Debugger.evaluateOnCallFrame", params, &e)
+	}
+	err := ask()
 	if _, refused := err.(refusal); err != nil && !refused {
 		p.leave()
 		return program.Value{}, errors.Join(err, p.Go(p.Here()))
@@ -146,7 +151,7 @@ func (p *Program) evaluate(frame, expression string) (program.Value, error) {
 			return program.Value{}, err
 		}
 		p.copies, params["throwOnSideEffect"], e, a.sealed = append(p.copies, a), false, evaluation{}, true
-		err = a.ask("Debugger.evaluateOnCallFrame", params, &e)
+		err = ask()
 	}
 	if err == nil && e.ExceptionDetails != nil {
 		err = errors.New(e.Result.format())

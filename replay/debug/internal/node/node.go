@@ -28,6 +28,7 @@ import (
 	"github.com/reprise-faas/reprise/replay/internal/diversion"
 	"github.com/reprise-faas/reprise/replay/internal/executor"
 	"github.com/reprise-faas/reprise/replay/internal/image"
+	"github.com/reprise-faas/reprise/replay/internal/player"
 	"github.com/reprise-faas/reprise/replay/internal/timeline"
 )
 
@@ -44,6 +45,8 @@ type Program struct {
 	*program.Subject
 	v8     *image.Module
 	origin *agent // before agent.js has run
+
+	blocklists blocklistCall
 
 	scripts map[string]*script // by URL
 	pinned  map[place]bool     // lines that never lose their breakpoint
@@ -127,6 +130,8 @@ func (p *Program) divert(event int) error {
 			"so a loop that waits for a time makes fewer passes than it did")
 	}
 	p.origin.replaceStopwatch(p.v8.Symbol(stopwatchSymbol))
+	p.blocklists = findBlocklistCall(p.v8, d.Memory)
+	p.blocklists.disable(d)
 	if state != nil {
 		d.Trap(refill, func(d *diversion.Diversion, _ *diversion.Thread) error {
 			d.Write(generator(d), state)
@@ -270,7 +275,12 @@ func (p *Program) Raised() (string, error) {
 // Stuck goes to the last line that began before the time was up. Between two events, that is taken to be in
 // a loop if any line there is.
 func (p *Program) Stuck() error {
-	t, event := p.trace, p.GaveUp().Event
+	t, at := p.trace, p.GaveUp()
+	event := at.Event
+	// The answer that ends a wait comes before that position, and the lines that follow it do not.
+	for at.Steps == 0 && event > 0 && event < len(p.Events) && !player.Runs(&p.Events[event-1]) {
+		event--
+	}
 	count := t.countAt(event)
 	for i := count - 1; i >= t.countBefore(event); i-- {
 		if e := t.entries[i]; t.folded[place{e.Path, e.Line}] {

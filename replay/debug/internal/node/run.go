@@ -14,7 +14,7 @@ import (
 
 const (
 	// hot is how many of a line's passes are kept.
-	hot = 500
+	hot = 200
 	// maxThrown is how many exceptions are looked at, since each costs a pause.
 	maxThrown = 2000
 )
@@ -115,7 +115,7 @@ func (r *run) collect(paused bool) error {
 		b := &r.breakpoints[site]
 		b.passes++
 		r.record(b.own, entry{Hit: program.Hit{
-			Thread: task, Frame: program.Key(task, call), Path: b.path, Line: b.line, User: b.own || r.isUser(b.path),
+			Thread: task, Frame: program.Key(task, call), Path: b.path, Line: b.line, User: b.own || r.isUser(b.path), Earlier: task >= earlierTasks,
 		}})
 		if b.passes == b.limit && paused {
 			if err := r.fold(b); err != nil {

@@ -80,11 +80,24 @@ func (p *Program) scriptOf(parsed parsedScript) *script {
 	if content == nil {
 		content = p.Texts[where]
 	}
-	var err error
-	if s.mapping, err = sourcemap.Parse("file://"+where, content); err != nil {
+	if s.mapping = parseMap("file://"+where, content); s.mapping == nil {
 		p.say("the source map of %s is not in the recording, or cannot be read, so its lines are shown as they ran", s.path)
 	}
 	return s
+}
+
+// parseMap returns nil for one that is malformed. At some, the library panics.
+func parseMap(address string, content []byte) *sourcemap.Consumer {
+	defer func() { _ = recover() }()
+	mapping, _ := sourcemap.Parse(address, content)
+	return mapping
+}
+
+// original returns no name for a location that the map lacks, or has out of range.
+func (s *script) original(l location) (name string, line int) {
+	defer func() { _ = recover() }()
+	name, _, line, _, _ = s.mapping.Source(l.LineNumber+1, l.ColumnNumber)
+	return name, line
 }
 
 // placeOf returns a location's line. ok is false for code that a compiler has added.
@@ -92,8 +105,8 @@ func (s *script) placeOf(l location) (_ place, ok bool) {
 	if s.mapping == nil {
 		return place{s.path, l.LineNumber + 1}, true
 	}
-	name, _, line, _, ok := s.mapping.Source(l.LineNumber+1, l.ColumnNumber)
-	if !ok || name == "" {
+	name, line := s.original(l)
+	if pathOf(name) == "" || line < 1 {
 		return place{s.path, l.LineNumber + 1}, false
 	}
 	file := pathOf(name)

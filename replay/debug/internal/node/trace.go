@@ -144,7 +144,7 @@ func (t *trace) follow(r *run) error {
 	var forked time.Time
 	due, hurries := time.Now().Add(r.budget()), r.Program.trace == nil && len(r.slow) < maxSlow
 	var err error
-	for spacing := forkSpacing; err == nil && len(t.entries) < maxEntries; {
+	for spacing, folded := forkSpacing, 0; err == nil && len(t.entries) < maxEntries; {
 		if time.Since(forked) > spacing && (len(t.forks) == 0 || r.isPaused()) {
 			if len(t.forks) >= maxForks {
 				spacing *= 2
@@ -153,6 +153,11 @@ func (t *trace) follow(r *run) error {
 				return err
 			}
 			forked = time.Now()
+		}
+		// After a line has been folded, the next hit may be far off. A step back to it should find a fork there.
+		if len(t.folded) > folded {
+			folded = len(t.folded)
+			r.setWord(sharedStopAt, int32(r.count+1))
 		}
 		limit := r.patience()
 		if hurries {

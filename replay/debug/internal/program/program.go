@@ -62,6 +62,8 @@ type Hit struct {
 	Minor bool
 	// First and Later say whether it begins its call, where that is known.
 	First, Later bool
+	// Earlier means that its thread is known to have begun before the scene.
+	Earlier bool
 }
 
 // A Selection says which hits are wanted.
@@ -88,6 +90,9 @@ type Frame struct {
 	Scopes   []Scope // the locals first
 	Evaluate func(expression string) (Value, error)
 }
+
+// Awaiting begins the Function of a frame that is on no stack, but waits for those before it.
+const Awaiting = "async "
 
 // A Scope is a group of variables.
 type Scope struct {

@@ -16,7 +16,8 @@ const maxBeforeRoot = 10_000
 type root struct {
 	program.Frame
 	thread uint64
-	sure   bool // the thread is the one that got the request, and did not hand it to another
+	sure   bool            // the thread is the one that got the request, and did not hand it to another
+	rivals map[uint64]bool // threads that have served other requests
 }
 
 // findRoot takes the first frame that begins in the request's thread, below none that was there before. It
@@ -37,17 +38,25 @@ func (s *Session) findRoot() (found root, err error) {
 		}
 		frames, err := s.Stack(h.Thread, 0)
 		if !slices.ContainsFunc(frames, func(f program.Frame) bool { return older[f.Key] && f.Key != h.Frame }) {
-			found = root{frame, h.Thread, h.Thread == s.Caller()}
+			found = root{frame, h.Thread, h.Thread == s.Caller(), map[uint64]bool{}}
 		}
 		return found.sure, err
 	})
 	return found, err
 }
 
-// isForeign reports whether a stack serves another request with the same code.
-func (r root) isForeign(frames []program.Frame) bool {
-	return r.sure && !keysOf(frames)[r.Key] &&
-		slices.ContainsFunc(frames, func(f program.Frame) bool { return f.Function == r.Function && f.Path == r.Path })
+// isForeign reports whether a hit's stack serves another request with the same code. A root that only awaits
+// is no proof, since this call's may await what another thread does.
+func (r root) isForeign(h program.Hit, frames []program.Frame) bool {
+	has := func(function string) bool {
+		return r.sure && !keysOf(frames)[r.Key] &&
+			slices.ContainsFunc(frames, func(f program.Frame) bool { return f.Function == function && f.Path == r.Path })
+	}
+	if has(r.Function) {
+		r.rivals[h.Thread] = true
+		return true
+	}
+	return (h.Earlier || r.rivals[h.Thread]) && has(program.Awaiting+r.Function)
 }
 
 // ownLines visits the selected hits from the start, with their stacks. It leaves out those of other calls.
@@ -70,7 +79,7 @@ func (s *Session) ownLines(selection program.Selection, wanted func(program.Hit)
 		}
 		frames, err := s.Stack(h.Thread, 0)
 		i := slices.IndexFunc(frames, func(f program.Frame) bool { return f.Key == h.Frame })
-		if len(frames) == 0 || err != nil || own.isForeign(frames) {
+		if len(frames) == 0 || err != nil || own.isForeign(h, frames) {
 			return false, err
 		}
 		return visit(h, frames[max(i, 0):])
