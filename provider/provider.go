@@ -40,6 +40,7 @@ type Config struct {
 	MaxReplays    int
 	ReplayMemory  int64
 	ReplayTimeout time.Duration
+	VerifyEvery   time.Duration
 
 	// DrainTime is how long calls in flight are waited for at the end.
 	DrainTime time.Duration

@@ -169,7 +169,7 @@ func (p *platform) serve(ctx context.Context, listener net.Listener, authority *
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	replays, err := service.New(service.Config{
 		Store: p.Store, Authority: authority, ObjectStores: p.ObjectStores, Registry: registry, Log: p.Log,
-		MaxReplays: p.MaxReplays, MaxMemory: p.ReplayMemory, Timeout: p.ReplayTimeout,
+		MaxReplays: p.MaxReplays, MaxMemory: p.ReplayMemory, Timeout: p.ReplayTimeout, VerifyEvery: p.VerifyEvery,
 	})
 	if err != nil {
 		return err

@@ -59,9 +59,10 @@ func newJob(o Options) (*job, error) {
 }
 
 func newManifest(name string, command, secrets []string) recording.Manifest {
+	host, _ := os.Hostname() // or it goes unnamed
 	return recording.Manifest{
 		Architecture: runtime.GOARCH, CPUFeatures: cpu.Features(),
-		Name: name, Command: command, Started: time.Now(), Secrets: secrets,
+		Name: name, Command: command, Started: time.Now(), Secrets: secrets, Host: host,
 	}
 }
 

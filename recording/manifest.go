@@ -23,6 +23,8 @@ type Manifest struct {
 	// Directory is where the command was started, and Image what its container was made from, if that is known.
 	Directory string `json:"directory,omitempty"`
 	Image     string `json:"image,omitempty"`
+	// Host is the name of the machine that recorded it, if that is known.
+	Host string `json:"host,omitempty"`
 	// Container is set if the processes were launched one by one, so that none is the command's own.
 	Container bool `json:"container,omitempty"`
 	// Excerpt is set if the recording copies a part of another, with the same logs and event numbers.

@@ -55,6 +55,7 @@ Each flag has a variable: REPRISE_LISTEN for --listen, and so on.`,
 	flags.IntVar(&c.MaxReplays, "max-replays", 0, "how many replays run at once (default: one for each CPU, from 2 to 8)")
 	flags.Var((*settings.Size)(&c.ReplayMemory), "replay-memory", "the most memory that one replay may use")
 	flags.DurationVar(&c.ReplayTimeout, "replay-timeout", 10*time.Minute, "the longest that one request to the replay service may take")
+	flags.DurationVar(&c.VerifyEvery, "verify-every", 5*time.Minute, "how often a few new calls are replayed, to check that they are exact; 0 for never")
 	flags.DurationVar(&c.DrainTime, "drain-time", 10*time.Second, "how long calls in flight are waited for at the end")
 	asJSON := addJSONFlag(cmd, "print the addresses as one line of JSON, once it serves")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {

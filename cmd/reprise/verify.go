@@ -12,18 +12,26 @@ import (
 
 func verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "verify",
+		Use:   "verify [--replay [REF...]]",
 		Short: "Check that nothing in the store was changed or lost",
 		Long: `Read all of a namespace, in the store and in this machine's spool, and check every signature,
 hash and chain. Only what gc and erase left a signed tombstone for may be missing. The keys from
 "reprise keys public" are enough, and recorders and gc may go on meanwhile.
 
+--replay also replays a sample of the calls, which needs the decryption key, and gives the share
+that is exact. A recording that diverges in the same way twice more is flagged, with the host and
+the core that made it. With REFs, it only replays those.
+
 The status is 0 if all is whole, 1 if something is damaged, and 125 if it could not be checked.`,
-		Args: cobra.NoArgs,
 	}
 	where := addTargetFlags(cmd)
 	asJSON := addJSONFlag(cmd, "print JSON")
-	cmd.RunE = func(*cobra.Command, []string) error {
+	replays := addSampleFlags(where)
+	cmd.Args = replays.checkArguments
+	cmd.RunE = func(_ *cobra.Command, refs []string) error {
+		if replays.wanted {
+			return replays.verify(refs, *asJSON)
+		}
 		return run(where, operation.Verify, where.place(), func(v *store.Verification) error {
 			if !*asJSON {
 				printVerification(v)

@@ -14,12 +14,17 @@ import (
 
 	"github.com/reprise-faas/reprise/internal/e2etest"
 	"github.com/reprise-faas/reprise/internal/s3test"
+	"github.com/reprise-faas/reprise/replay/service"
 )
 
 // patience bounds every wait. It is no claim about speed.
 const patience = time.Minute
 
-func TestMain(m *testing.M) { e2etest.Main(m) }
+func TestMain(m *testing.M) {
+	if ran, _ := service.RunWorker(); !ran {
+		e2etest.Main(m)
+	}
+}
 
 // A site is one machine's data folder and settings.
 type site struct {

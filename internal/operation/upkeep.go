@@ -29,7 +29,7 @@ var Collect = &Operation[CollectQuery, *store.Collection]{Route{
 var Verify = &Operation[Place, *store.Verification]{Route{
 	Name: "verify", Method: http.MethodPost, Path: "/verify", Role: access.Operate, Load: Heavy,
 	Summary: "Check every signature, hash and chain in a namespace.",
-}, verify}
+}, verifyStore}
 
 // An EraseQuery names a call to erase.
 type EraseQuery struct {
@@ -124,7 +124,7 @@ func collect(s *session, q CollectQuery, yield func(*store.Collection) error) er
 	return errors.Join(err, yield(c))
 }
 
-func verify(s *session, q Place, yield func(*store.Verification) error) error {
+func verifyStore(s *session, q Place, yield func(*store.Verification) error) error {
 	open, err := s.enter(q)
 	if err != nil {
 		return err

@@ -57,6 +57,8 @@ type Config struct {
 	MaxReplays int           // at once, and as many interactive requests; by default one for each CPU, from 2 to 8
 	MaxMemory  int64         // of one replay; by default replay.DefaultMaxMemory
 	Timeout    time.Duration // of one request that is not interactive; by default 10 minutes
+	// VerifyEvery is the least time between two samples of new calls that are replayed unasked. 0 is for none.
+	VerifyEvery time.Duration
 }
 
 // A Service answers under /reprise/v1/ and at /metrics. The program's main must call RunWorker.
@@ -85,7 +87,7 @@ func New(c Config) (*Service, error) { return newServing(operation.All(), c) }
 func newServing(operations []operation.Served, c Config) (*Service, error) {
 	if c.Authority == nil {
 		return nil, errors.New("the replay service needs an authority")
-	} else if c.MaxReplays < 0 || c.MaxMemory < 0 || c.Timeout < 0 {
+	} else if c.MaxReplays < 0 || c.MaxMemory < 0 || c.Timeout < 0 || c.VerifyEvery < 0 {
 		return nil, errors.New("the replay service's limits cannot be negative")
 	} else if err := c.Store.Check(); err != nil {
 		return nil, err
@@ -114,7 +116,7 @@ func newServing(operations []operation.Served, c Config) (*Service, error) {
 	s.handle("GET "+operation.Prefix+"/openapi.json", "openapi", func(x *exchange) error { return x.send("application/json", openAPI) })
 	s.handle("GET /metrics", "metrics", s.metrics.serve)
 	s.handle("/", "unknown", s.unknownRoute)
-	return s, nil
+	return s, s.startSampling()
 }
 
 func (s *Service) handle(pattern, name string, serve func(*exchange) error) {

@@ -78,7 +78,7 @@ func runWorker(operations []operation.Served) (ran bool, err error) {
 	if i < 0 {
 		return true, fmt.Errorf("%.40q is no job of the replay service", j.Operation)
 	}
-	yieldToFunctions()
+	yieldToFunctions(j.Operation == operation.VerifyReplays.Name)
 	go watchHeap(j.MaxMemory)
 	return true, j.do(context.Background(), operations[i], input, os.Stdout)
 }

@@ -19,8 +19,11 @@ func ownCommand(ctx context.Context, args ...string) (*exec.Cmd, error) {
 
 // yieldToFunctions makes a worker the last to get the CPU, and the first to be killed for memory. It also
 // ends the worker with the service. Pdeathsig would end it with whichever thread has started it.
-func yieldToFunctions() {
-	const niceness = 5
+func yieldToFunctions(unhurried bool) {
+	niceness := 5
+	if unhurried {
+		niceness = 19
+	}
 	_ = unix.Setpriority(unix.PRIO_PGRP, 0, niceness) // by the group, to reach every thread
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
 	go func() {

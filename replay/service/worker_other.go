@@ -13,4 +13,4 @@ func ownCommand(ctx context.Context, args ...string) (*exec.Cmd, error) {
 	return exec.CommandContext(ctx, program, args...), err
 }
 
-func yieldToFunctions() {}
+func yieldToFunctions(bool) {}

@@ -134,6 +134,7 @@ const (
 	RecordVariable    = C.RECORD_VARIABLE
 	RecordCommanded   = C.RECORD_COMMANDED
 	RecordLearned     = C.RECORD_LEARNED
+	RecordCore        = C.RECORD_CORE
 )
 
 const (

@@ -270,6 +270,7 @@ const (
 	RecordVariable    = 0x38
 	RecordCommanded   = 0x39
 	RecordLearned     = 0x3a
+	RecordCore        = 0x3b
 )
 
 const (

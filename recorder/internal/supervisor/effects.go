@@ -89,6 +89,8 @@ func (s *scribe) rareEffect(kind uint32, r *stub.EffectRecord, data []byte) erro
 		}
 		s.history.files.lessons.learn(place{filecache.Digest(data), uint32(r.Offset)}, r.Value == stub.SiteProbe)
 		return nil
+	case stub.RecordCore:
+		f = recording.CoreNote(uint16(r.Value))
 	case stub.RecordVariable, stub.RecordCommanded:
 		return s.command(kind, r, data)
 	case stub.RecordWillPrint, stub.RecordPrint, stub.RecordPrintData, stub.RecordPrintLost:

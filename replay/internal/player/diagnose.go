@@ -20,11 +20,8 @@ const (
 	causeInput = "an input differs from the recorded run's. Either the recording was altered, or the program " +
 		"read something that is not recorded: rdtsc, rdrand or cpuid in generated code, or memory that a " +
 		"process outside the recording wrote"
-	causeInstruction = "this CPU lacks an instruction that the program used without asking cpuid; " +
-		"replay on the model that recorded it"
 	causeMemory = "the program used memory that is not recorded, such as the kernel's own vDSO or a mapping " +
 		"that grows by itself; or " + causeInput
-	causeEffect = "the recording was altered, or this machine limits the replay's address space or mappings"
 )
 
 // lookBack is how many events are read before one that failed, for the call that it may end.
@@ -63,7 +60,7 @@ func (p *process) diagnose(f *executor.Failure) error {
 	case f.Arrival == executor.ArrivalCall:
 		d.Got = describeCall(e, f) + ", from " + where
 	case f.Arrival == executor.ArrivalTimeout:
-		d.Got = "no event in far more time than the recorded run took; the thread is at " + where
+		d.Got = gotNoEvent + "; the thread is at " + where
 	case f.Arrival == expectedArrival(e):
 		d.Got = "the same kind of event with other values in the registers, at " + where
 	case f.Arrival == executor.ArrivalProbe:

@@ -324,6 +324,7 @@ void on_call(struct thread *t, bool trapped) {
         result = -EINTR;
     now = ticks();
     log_exit(result, now, t->waited);
+    log_core(t, now);
     if (unlikely(result == RESTART_IF_ALLOWED || result == RESTART_ALWAYS) && may_restart) {
         regs[RIP] -= SYSCALL_LENGTH;
         log_registers(t, REGISTER(RAX) | REGISTER(RIP));

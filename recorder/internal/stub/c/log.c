@@ -49,6 +49,7 @@ void log_thread(struct thread *t) {
     if (likely(t->epoch == epoch))
         return;
     t->epoch = epoch;
+    t->core = t->core_seen = 0;
     log_event(RECORD_THREAD_START, 0, 0, 0);
     log_registers(t, GENERAL_REGISTERS | SEGMENT_BASES);
     log_vectors();
@@ -115,6 +116,23 @@ void log_exit(long result, u64 now, u64 waited) {
         return;
     *e = (struct record_exit){e->header, now, result, waited};
     ring_commit();
+}
+
+// The kernel keeps the core's number in a segment's limit. That takes tens of cycles to read, so it
+// is read only after about as long as a move to another core takes.
+FAST_PATH void log_core(struct thread *t, u64 now) {
+    enum { SEGMENT = 15 * 8 + 3, CORE_BITS = 0xfff, MOVE_TICKS = 1 << 15 };
+    if (likely(now - t->core_seen < MOVE_TICKS))
+        return;
+    t->core_seen = now;
+    u32 limit;
+    bool valid;
+    __asm__ volatile("lsl %2, %0" : "=r"(limit), "=@ccz"(valid) : "r"((u32)SEGMENT));
+    u32 core = limit & CORE_BITS;
+    if (valid && t->core != core + 1) {
+        t->core = core + 1;
+        log_effect(RECORD_CORE, (struct range){0}, 0, core);
+    }
 }
 
 void log_clock(const struct thread *t, u64 now, const struct timespec *time) {

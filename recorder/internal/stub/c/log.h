@@ -25,6 +25,8 @@ void log_event(enum record_type type, u32 number, u32 digest, u64 address);
 void log_child(int slot);
 void log_enter(const struct thread *t, u64 now);
 void log_exit(long result, u64 now, u64 waited);
+// Notes which core the caller is on, if that is news, so that a faulty one can be named.
+void log_core(struct thread *t, u64 now);
 void log_clock(const struct thread *t, u64 now, const struct timespec *time);
 
 // These copy the guest's memory, as far as it can be read.

@@ -207,6 +207,7 @@ enum record_type {
     RECORD_VARIABLE,  // data: one of the Http_* variables of the call that begins
     RECORD_COMMANDED, // after those; value: the stream of its reply
     RECORD_LEARNED, // offset: of a site that was patched; value: its kind; data: its file's digest
+    RECORD_CORE,    // value: the one that the thread has moved to
 };
 
 // Every record starts at a multiple of 8 bytes.

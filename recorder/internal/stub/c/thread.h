@@ -56,6 +56,8 @@ struct thread {
     u32 alive;           // the kernel clears it when the block is free for reuse
     struct thread *next; // among all blocks; for the holder of the turn
     u32 epoch;           // of the log when it last got this thread's whole state
+    u32 core;            // the last that was logged, plus 1
+    u64 core_seen;       // in ticks
 
     // Under the turn's lock.
     u32 granted; // a futex: the turn has been handed to this thread

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package verify
+
+func pin(int) (undo func()) { return func() {} }
