@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-faas/reprise/internal/operation"
+	"github.com/reprise-faas/reprise/replay/compare"
 )
 
 func replayCommand() *cobra.Command {
@@ -24,9 +25,11 @@ incomplete or damaged.
 --print adds a print to Python, Node.js or Go code afterwards, and lists each of its hits in
 place of the output. The expression is evaluated just before its line runs.
 
+--tree replays every call of the chain of functions that REF belongs to, or of several REFs.
+It lists the order in which they read and wrote objects, and marks lost updates.
+
 ` + referenceHelp,
 		Example: "  reprise replay 019b54e2-7c1a\n  reprise replay ./failure\n  reprise replay 019b54e2-7c1a --print handler.py:42='order.total'",
-		Args:    oneReference,
 	}
 	where, flags := addTargetFlags(cmd), cmd.Flags()
 	addMemoryFlag(cmd, &q.Replayed)
@@ -37,16 +40,26 @@ place of the output. The expression is evaluated just before its line runs.
 	prints := flags.StringArray("print", nil, "list a `FILE:LINE=EXPRESSION` each time that the line runs; may be repeated")
 	count := flags.Bool("count", false, "print only how many instructions were run")
 	log := addLogFlag(cmd)
+	tree, reveal := flags.Bool("tree", false, "replay the whole chain of functions, and list its uses of objects"),
+		flags.Bool("reveal", false, "do not mask secrets, with --tree")
 	for _, other := range []string{"from", "include", "verbose"} {
-		cmd.MarkFlagsMutuallyExclusive("print", "count", other)
+		cmd.MarkFlagsMutuallyExclusive("print", "count", "tree", other)
+	}
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if *tree && len(args) > 0 {
+			return nil
+		}
+		return oneReference(cmd, args)
 	}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		q.Named = where.named(args[0])
+		q.Named = where.first(args)
 		switch debugged := (operation.Debugged{Replayed: q.Replayed, Log: *log}); {
 		case len(*prints) > 0:
 			return run(where, operation.Prints, operation.PrintsQuery{Debugged: debugged, Prints: *prints}, printer(q.JSON, describePrinted))
 		case *log != 0:
 			return usageError(cmd, errors.New("--log goes with --print"))
+		case *tree:
+			return run(where, operation.ReplayTree, operation.TreeQuery{Replayed: q.Replayed, With: args[1:], Reveal: *reveal}, printer(q.JSON, (*compare.Chain).Text))
 		case *count:
 			return run(where, operation.Count, q.Replayed, printer(q.JSON, func(c operation.CountReport) string { return fmt.Sprintln(c.Instructions) }))
 		}

@@ -179,6 +179,7 @@ func (op *Operation[Q, R]) Serve(ctx context.Context, site Site, query url.Value
 func All() []Served {
 	return []Served{
 		ListCalls, ListGaps, ListRecordings, Show, Events, ListLines, Replay, Prints, Count, Debug, Sources, PrepareRerun,
+		Diff, ReplayTree,
 		Export, Pin, Import, Erase, Collect, Verify, VerifyReplays,
 		Pause, Resume, SetShare, ListControls, ListUsage, ListReads, Identify, CreateToken, ListTokens, RevokeToken,
 	}

@@ -91,3 +91,37 @@ type Variable struct {
 
 // Lines returns the first of the user's lines as they ran, and whether there are more.
 func Lines(t Target, limit int) (lines []Line, more bool, err error) { return listLines(t, limit) }
+
+// MaxPath is how many lines of each target are compared.
+const MaxPath = 200_000
+
+// A Parting says how far two targets ran the same lines of the user's.
+type Parting struct {
+	Parts bool `json:"parts"`
+	Lines int  `json:"lines"`         // that the first ran before they parted, or else that were compared
+	Cut   bool `json:"cut,omitempty"` // they had not parted by MaxPath
+	// Last is the last line that both ran, if any. Values are the variables that differed as it began.
+	Last     *Place     `json:"last,omitempty"`
+	Function string     `json:"function,omitempty"`
+	Values   []Contrast `json:"values,omitempty"`
+	// NextA and NextB are nil for one whose thread ran no further line.
+	NextA *Place `json:"nextA,omitempty"`
+	NextB *Place `json:"nextB,omitempty"`
+}
+
+// A Place is a line, with its text if the recording has that.
+type Place struct {
+	File string `json:"file"`
+	Line int    `json:"line"`
+	Text string `json:"text"`
+}
+
+// A Contrast is a local variable, with its value in each of two targets.
+type Contrast struct {
+	Name string `json:"name"`
+	A    string `json:"a"`
+	B    string `json:"b"`
+}
+
+// Part finds the first of the user's lines after which two targets go different ways.
+func Part(a, b Target) (*Parting, error) { return part(a, b) }

@@ -16,3 +16,4 @@ func sources(Target) (map[string][]byte, error)             { return nil, errPla
 func count(Target) (uint64, error)                          { return 0, errPlatform }
 func listPrints(Target, []Print, func(Printed) error) error { return errPlatform }
 func listLines(Target, int) ([]Line, bool, error)           { return nil, false, errPlatform }
+func part(a, b Target) (*Parting, error)                    { return nil, errPlatform }

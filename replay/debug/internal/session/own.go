@@ -59,25 +59,34 @@ func (r root) isForeign(h program.Hit, frames []program.Frame) bool {
 	return (h.Earlier || r.rivals[h.Thread]) && has(program.Awaiting+r.Function)
 }
 
+// rewindToOwn goes to the very beginning. It returns the call's root, if there is a call.
+func (s *Session) rewindToOwn() (own root, err error) {
+	if s.Subject.Served() {
+		if own, err = s.findRoot(); err != nil {
+			return own, err
+		}
+	}
+	return own, s.Rewind(program.Backwards)
+}
+
+func (s *Session) stackAt(h program.Hit) ([]program.Frame, error) {
+	if err := s.Go(h); err != nil {
+		return nil, err
+	}
+	return s.Stack(h.Thread, 0)
+}
+
 // ownLines visits the selected hits from the start, with their stacks. It leaves out those of other calls.
 func (s *Session) ownLines(selection program.Selection, wanted func(program.Hit) bool, visit func(program.Hit, []program.Frame) (bool, error)) (done bool, err error) {
-	var own root
-	if s.Subject.Served() {
-		own, err = s.findRoot()
-	}
-	if err == nil {
-		err = s.Rewind(program.Backwards)
-	}
+	own, err := s.rewindToOwn()
 	if err != nil {
 		return false, err
 	}
 	return s.Search(program.Forwards, selection, func(h program.Hit) (bool, error) {
 		if !wanted(h) {
 			return false, nil
-		} else if err := s.Go(h); err != nil {
-			return false, err
 		}
-		frames, err := s.Stack(h.Thread, 0)
+		frames, err := s.stackAt(h)
 		i := slices.IndexFunc(frames, func(f program.Frame) bool { return f.Key == h.Frame })
 		if len(frames) == 0 || err != nil || own.isForeign(h, frames) {
 			return false, err
