@@ -125,6 +125,9 @@ func wantFailure(t *testing.T, c *compare.Comparison, versions [2]string) {
 			code = rest
 		}
 	}
+	if c.Code.FailureA != nil || c.Code.FailureB == nil || !strings.Contains(c.Code.FailureB.Reason, "status 500") {
+		t.Errorf("the failures are %+v and %+v", c.Code.FailureA, c.Code.FailureB)
+	}
 	spent := c.Time.B
 	if !slices.ContainsFunc(c.Time.Outbound, func(w compare.Wait) bool { return strings.HasSuffix(w.Name, "/rate") && w.B >= slowRate }) ||
 		spent.Computing <= 0 || spent.Outbound <= 0 || spent.Other < 0 || spent.Other > c.B.Duration-slowRate {

@@ -134,6 +134,11 @@ func (c Call) target() debug.Target {
 }
 
 func maskParting(p *debug.Parting, m *mask.Masker) *debug.Parting {
+	for _, f := range []*debug.Failure{p.FailureA, p.FailureB} {
+		if f != nil {
+			f.Text, f.Reason = m.Text(f.Text), m.Text(f.Reason)
+		}
+	}
 	for _, place := range []*debug.Place{p.Last, p.NextA, p.NextB} {
 		if place != nil {
 			place.Text = m.Text(place.Text)

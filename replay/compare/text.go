@@ -137,6 +137,14 @@ func (p *page) code(c *debug.Parting, problem string) {
 		line("then in A", c.NextA)
 		line("then in B", c.NextB)
 	}
+	for i, f := range []*debug.Failure{c.FailureA, c.FailureB} {
+		if f != nil {
+			line("AB"[i:i+1]+" fails at", &f.Place)
+			for reason := range strings.SplitSeq(f.Reason, "\n") {
+				p.row("", reason)
+			}
+		}
+	}
 }
 
 func (p *page) times(c *Comparison) {

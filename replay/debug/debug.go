@@ -107,6 +107,15 @@ type Parting struct {
 	// NextA and NextB are nil for one whose thread ran no further line.
 	NextA *Place `json:"nextA,omitempty"`
 	NextB *Place `json:"nextB,omitempty"`
+	// FailureA and FailureB are where a debugger opens one that has failed.
+	FailureA *Failure `json:"failureA,omitempty"`
+	FailureB *Failure `json:"failureB,omitempty"`
+}
+
+// A Failure is an exception, a panic, a fault or a timeout, at the nearest of the user's lines.
+type Failure struct {
+	Place
+	Reason string `json:"reason"`
 }
 
 // A Place is a line, with its text if the recording has that.

@@ -23,7 +23,9 @@ type walk struct {
 func part(a, b Target) (p *Parting, err error) {
 	err = a.withWalk(func(a *walk) error {
 		return b.withWalk(func(b *walk) (err error) {
-			p, err = a.part(b)
+			if p, err = a.part(b); err == nil {
+				p.FailureA, p.FailureB = a.failure(), b.failure()
+			}
 			return err
 		})
 	})
@@ -151,6 +153,22 @@ func (w *walk) part(other *walk) (p *Parting, err error) {
 	_, theirs, err := other.Locals(f.b[f.shared-1])
 	p.Function, p.Values = function, contrast(mine, theirs, p.Last.Text)
 	return p, err
+}
+
+// failure returns nil if there is none, or it cannot be found. The paths are worth having without it.
+func (w *walk) failure() *Failure {
+	if inv := w.Subject.Invocation; inv == nil || !inv.Outcome.Failed() {
+		return nil
+	}
+	stop, err := w.Open()
+	if err != nil {
+		return nil
+	}
+	frame, err := w.Frame()
+	if err != nil || !frame.User {
+		return nil
+	}
+	return &Failure{*w.place([]program.Hit{{Path: frame.Path, Line: frame.Line}}, 0), stop.Text}
 }
 
 func (w *walk) place(hits []program.Hit, i int) *Place {
