@@ -57,9 +57,7 @@ func rootCommand() *cobra.Command {
 		root.AddCommand(commands...)
 	}
 	group("Record", upCommand(), recordCommand(), buildCommand(), doctorCommand())
-	group("Find and replay", lsCommand(), showCommand(), replayCommand(), debugCommand(), rerunCommand(), exportCommand(), importCommand(), pinCommand())
-	group("Find and replay", lsCommand(), showCommand(), replayCommand(), debugCommand(), exportCommand(), importCommand(), pinCommand())
-	group("Compare", diffCommand())
+	group("Find and replay", lsCommand(), showCommand(), replayCommand(), diffCommand(), debugCommand(), rerunCommand(), exportCommand(), importCommand(), pinCommand())
 	group("Keep the store", gcCommand(), eraseCommand(), verifyCommand(), keysCommand())
 	group("Operate", pauseCommand(), resumeCommand(), sampleCommand(), controlsCommand(), usageCommand(), readsCommand())
 	group("Sign in", loginCommand(), logoutCommand(), tokenCommand())

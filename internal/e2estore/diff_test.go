@@ -151,3 +151,19 @@ func (s *site) checkDiffCommand(good, bad call) {
 	s.refuses([]string{"diff", bad.id, "nonesuch"}, "nonesuch")
 	s.refuses([]string{"diff", bad.id, s.ls()[0].Recording}, "whole recording")
 }
+
+func TestDiffFollowsThreadsAndAbandonedCalls(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	f := s.record(script("impatient.py"))
+	good, bad := f.post("/", ""), f.post("/fail", "")
+	f.stop()
+	c := decodeLines[compare.Comparison](t, s.run("diff", good.id, bad.id, "--json"))[0]
+	const slept = 300 * time.Millisecond
+	if c.Alike != 1 || c.Time.Outbound[0].A == 0 || c.Time.Outbound[0].A > c.A.Duration-slept {
+		t.Errorf("the sleep is taken for the wait before it:\n%s", c.Text())
+	}
+	if c.Code == nil || c.Code.Function != "count" || c.Code.NextB == nil || c.Code.NextB.Text != "return" || fmt.Sprint(c.Code.Values) != "[{path '/' '/fail'}]" {
+		t.Errorf("the paths should part in the thread:\n%s", c.Text())
+	}
+}

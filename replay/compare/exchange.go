@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"net/http"
@@ -32,23 +33,13 @@ func (c Call) exchanges() (all []*exchange, err error) {
 	if err != nil {
 		return noted(c.Invocation), err
 	}
-	began, ended := c.Recording.Manifest.Started, c.Invocation.Started.Add(c.Invocation.Duration)
+	began := c.Recording.Manifest.Started
 	for _, h := range heard {
-		x := &exchange{heard: h, from: began.Add(h.Asked.Time), to: began.Add(h.Ended.Time), sent: h.Data, received: h.Reply}
-		if h.Ending == wire.Waiting && h.Protocol != wire.Dial || x.to.Before(x.from) {
-			x.to = later(x.from, ended)
-		}
+		x := &exchange{heard: h, from: began.Add(h.Asked.Time), to: began.Add(max(h.Asked.Time, h.Ended.Time)), sent: h.Data, received: h.Reply}
 		x.describe(c.Invocation)
 		all = append(all, x)
 	}
 	return all, nil
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }
 
 func (x *exchange) describe(inv *recording.Invocation) {
@@ -64,6 +55,11 @@ func (x *exchange) describe(inv *recording.Invocation) {
 			x.name = "an exchange with " + cmp.Or(h.Peer, "an earlier connection")
 		case h.Protocol == wire.Redis && (strings.EqualFold(verb, "AUTH") || strings.EqualFold(verb, "HELLO")):
 			x.name = verb // whose password has no name to be known by
+		}
+		if size, value, _ := bytes.Cut(h.Reply, []byte("\r\n")); h.Protocol == wire.Redis && bytes.HasPrefix(size, []byte("$")) {
+			x.received = bytes.TrimSuffix(value, []byte("\r\n"))
+		} else if h.Protocol == wire.Redis {
+			x.received = bytes.ReplaceAll(value, []byte("\r\n"), []byte("\n")) // its outcome has the first line
 		}
 		return
 	}
@@ -127,6 +123,8 @@ func (x *exchange) outcome() string {
 		return fmt.Sprint(x.status, ", cut short")
 	case x.status != 0:
 		return fmt.Sprint(x.status)
+	case x.ending == "" && !x.isOpaque() && (x.heard.Protocol == wire.Redis || x.heard.Protocol == wire.Postgres):
+		return x.heard.Result()
 	}
 	return cmp.Or(x.ending, "answered")
 }
