@@ -61,3 +61,9 @@ func TestReverseContinueStopsAtEachTrueCondition(t *testing.T) {
 	e.wantValue("i", "100")
 	wantTexts(t, e.stop.Text, "the condition", "ZeroDivisionError")
 }
+
+func TestNodeGetsTheInputOfACallWhoseSiteWasPatched(t *testing.T) {
+	t.Parallel()
+	e, _ := openAtFailure(t, "node", "patched.js")
+	wantTexts(t, e.stop.Text, "Error: The recorder")
+}
