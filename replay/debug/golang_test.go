@@ -67,13 +67,17 @@ func TestGoAgreesWithItself(t *testing.T) {
 	}
 }
 
-// An optimising compiler gives each branch its own copy of the line that follows them.
+// A jump leads into the middle of one line, and each branch has a part of another.
 func TestGoLinesAreHitOnEveryPath(t *testing.T) {
 	t.Parallel()
 	const fixture = "values/main.go"
-	s := newSite(t)
-	ref, _ := s.record(e2etest.Go(t, s.file(fixture)))
-	if got := s.run("replay", ref, "--print", fmt.Sprintf("main.go:%d=1", marked(t, fixture, "returns"))); strings.Count(got, "\n") != 3 {
-		t.Errorf("three calls give\n%s", got)
+	for flags, marks := range map[string][]string{"-ldflags=": {"returns"}, "-ldflags=-s -w": {"returns", "forks"}} {
+		s := newSite(t)
+		ref, _ := s.record(e2etest.Go(t, s.file(fixture), flags))
+		for _, mark := range marks {
+			if got := s.run("replay", ref, "--print", fmt.Sprintf("main.go:%d=1", marked(t, fixture, mark))); strings.Count(got, "\n") != 3 {
+				t.Errorf("with %s, three calls of the line that %s give\n%s", flags, mark, got)
+			}
+		}
 	}
 }

@@ -15,6 +15,8 @@ const maxFunction = 1 << 20
 type flow struct {
 	pcs  []uint64 // in order
 	next [][]int
+
+	plain, jumpedTo []bool // a plain one neither branches nor calls
 }
 
 func (p *Program) flowOf(f function) (w flow) {
@@ -28,14 +30,14 @@ func (p *Program) flowOf(f function) (w flow) {
 		}
 		w.pcs, insts, at = append(w.pcs, f.entry+uint64(at)), append(insts, inst), at+int(inst.Len)
 	}
-	w.next = make([][]int, len(insts))
+	w.next, w.plain, w.jumpedTo = make([][]int, len(insts)), make([]bool, len(insts)), make([]bool, len(insts))
 	follows := make([]bool, len(insts)+1)
 	for i, inst := range insts {
-		if inst.Flow.FallsThrough() && i+1 < len(insts) {
+		if w.plain[i] = inst.Flow == x86.Next; inst.Flow.FallsThrough() && i+1 < len(insts) {
 			w.next[i], follows[i+1] = append(w.next[i], i+1), true
 		}
 		if target, ok := slices.BinarySearch(w.pcs, inst.Target(w.pcs[i])); ok && inst.Flow.HasTarget() && inst.Flow != x86.Call {
-			w.next[i], follows[target] = append(w.next[i], target), true
+			w.next[i], follows[target], w.jumpedTo[target] = append(w.next[i], target), true, true
 		}
 	}
 	// A switch's table may lead to whatever nothing else leads to.
@@ -47,6 +49,19 @@ func (p *Program) flowOf(f function) (w flow) {
 		}
 	}
 	return w
+}
+
+// meeting returns the instruction of a run that the most ways into it pass. That is its first, unless a jump skips
+// some plain ones there, as those that reload a register after a call.
+func (w flow) meeting(r run) uint64 {
+	i, _ := slices.BinarySearch(w.pcs, r.start)
+	pc := r.start
+	for ; i+1 < len(w.pcs) && w.pcs[i+1] < r.end && w.plain[i]; i++ {
+		if w.jumpedTo[i+1] {
+			pc = w.pcs[i+1]
+		}
+	}
+	return pc
 }
 
 // firstOf returns those of some instructions that can be reached before any of the others. If none is known

@@ -40,14 +40,14 @@ func (p *Program) statementsOf(file string) []statement {
 	user := p.isUser(file)
 	for _, f := range p.inFile[file] {
 		byLine, inlined := map[sourceCall][]uint64{}, map[uint64]bool{}
-		for _, pc := range p.beginnings(f) {
+		flow := p.flowOf(f)
+		for _, pc := range p.beginnings(f, flow) {
 			calls := p.sourceCalls(f, pc)
 			// A line of the user's may begin with a library's code that is inlined into it.
 			if i := slices.IndexFunc(calls, func(c sourceCall) bool { return !user || p.isUser(c.path) }); i >= 0 && calls[i].path == file {
 				byLine[calls[i]], inlined[pc] = append(byLine[calls[i]], pc), i > 0
 			}
 		}
-		flow := p.flowOf(f)
 		for call, pcs := range byLine {
 			major := flow.firstOf(pcs)
 			for _, pc := range pcs {
@@ -63,11 +63,11 @@ func (p *Program) statementsOf(file string) []statement {
 
 // beginnings returns where a function's lines begin. Its header is left out unless it is all there is:
 // that code runs before the frame exists, and again each time that the stack has to grow.
-func (p *Program) beginnings(f function) (body []uint64) {
+func (p *Program) beginnings(f function, w flow) (body []uint64) {
 	candidates := p.info.statements(f)
 	if len(candidates) == 0 {
 		for r := range f.runs(funcLines) {
-			candidates = append(candidates, r.start)
+			candidates = append(candidates, w.meeting(r))
 		}
 	}
 	home, _ := f.lineAt(f.entry)

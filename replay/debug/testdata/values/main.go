@@ -19,15 +19,33 @@ type Item struct {
 var limit = 40
 
 //go:noinline
-func sign(n int) (text string) {
+func scale(n int) int { return n * len(os.Args) }
+
+//go:noinline
+func sign(n int) int {
 	if n < 0 {
-		text = "negative"
-	} else if n == 0 {
-		text = "zero"
-	} else {
-		text = "positive"
+		n = scale(n)
 	}
-	return text // returns
+	if n > 3 && scale(n) > 9 {
+		return 1
+	}
+	return n + 1 // returns
+}
+
+func clamp(n int) int {
+	if n < 0 {
+		return 0
+	}
+	return scale(n)
+}
+
+//go:noinline
+func fold(n int) int {
+	t := clamp(n) // forks
+	if t > 2 {
+		t = 1
+	}
+	return t + clamp(-n)
 }
 
 func main() {
@@ -67,5 +85,5 @@ func main() {
 	show(`boxed == 5`, boxed == 5)
 	show(`zero == nil || hollow == nil`, zero == nil || hollow == nil)
 	show(`nil != failure`, nil != failure)
-	fmt.Fprintln(os.Stderr, sign(-1), sign(0), sign(1)) // holds
+	fmt.Fprintln(os.Stderr, sign(-1), sign(0), sign(5), fold(-1), fold(0), fold(5)) // holds
 }
