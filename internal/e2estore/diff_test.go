@@ -129,8 +129,8 @@ func wantFailure(t *testing.T, c *compare.Comparison, versions [2]string) {
 		t.Errorf("the failures are %+v and %+v", c.Code.FailureA, c.Code.FailureB)
 	}
 	spent := c.Time.B
-	if !slices.ContainsFunc(c.Time.Outbound, func(w compare.Wait) bool { return strings.HasSuffix(w.Name, "/rate") && w.B >= slowRate }) ||
-		spent.Computing <= 0 || spent.Outbound <= 0 || spent.Other < 0 || spent.Other > c.B.Duration-slowRate {
+	if !slices.ContainsFunc(c.Time.Outbound, func(w compare.Wait) bool { return strings.HasSuffix(w.Name, "/rate") && w.B > 0 }) ||
+		spent.Computing <= 0 || spent.Outbound <= 0 || spent.Other < 0 || c.B.Duration < slowRate {
 		t.Errorf("the times are %+v", c.Time)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -113,12 +114,15 @@ func (s *site) awaitMetrics(series ...string) {
 	replays, err := service.New(service.Config{Store: store.Config{Home: s.home}, Authority: authority, VerifyEvery: time.Millisecond})
 	must(s, err)
 	defer replays.Close()
-	for _, want := range series {
-		await(s, want, func() bool {
-			w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/metrics", nil)
-			r.SetBasicAuth(access.AdminUser, strings.TrimSpace(string(password)))
-			replays.ServeHTTP(w, r)
-			return strings.Contains(w.Body.String(), want)
-		})
+	// Its worker gives way to all other tests.
+	for deadline := time.Now().Add(8 * patience); ; time.Sleep(200 * time.Millisecond) {
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/metrics", nil)
+		r.SetBasicAuth(access.AdminUser, strings.TrimSpace(string(password)))
+		replays.ServeHTTP(w, r)
+		if !slices.ContainsFunc(series, func(want string) bool { return !strings.Contains(w.Body.String(), want) }) {
+			return
+		} else if time.Now().After(deadline) {
+			s.Fatalf("%q are not all in\n%s", series, w.Body)
+		}
 	}
 }

@@ -22,7 +22,7 @@ func ownCommand(ctx context.Context, args ...string) (*exec.Cmd, error) {
 func yieldToFunctions(unhurried bool) {
 	niceness := 5
 	if unhurried {
-		niceness = 19
+		niceness = 10 // any lower, and a busy machine would never finish a round
 	}
 	_ = unix.Setpriority(unix.PRIO_PGRP, 0, niceness) // by the group, to reach every thread
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
