@@ -246,6 +246,15 @@ func TestProcessForEachCall(t *testing.T) {
 		t.Fatal(result)
 	}
 	s.rerun(0, "one").want(t, "one", Same)
+
+	// A watchdog gives the body on a pipe.
+	script := s.Reprise(t, "record", "--name", "g", "--", "sh", "-c", "tr a-z A-Z; date +%N")
+	script.Env, script.Stdin = append(script.Env, "Http_Method=POST", "Http_X_Call_Id=two"), strings.NewReader("body")
+	if result := script.Run(t); !strings.HasPrefix(result.Stdout, "BODY") {
+		t.Fatal(result)
+	}
+	s.rerun(0, "two").want(t, "two", Same)
+
 	changed := s.patched(filepath.Join(e2etest.Root(t), "functions/matrix/python/handler.py"), "* 31", "* 37")
 	s.rerun(1, "one", "--source", filepath.Dir(changed)).want(t, "one", Changed, "$.checksum")
 }

@@ -36,6 +36,7 @@ type listener struct {
 	windows       []*window
 	background    []*wire.Exchange
 	leads         map[string]int64 // what each clock shows at the time 0
+	stdin         io.Writer        // if not nil, gets what is read from that
 	beforeEnd     func()
 
 	guest    *player.Guest
@@ -151,6 +152,7 @@ func (l *listener) step() (err error) {
 		l.clock(call)
 		l.chance(call)
 		l.file(call)
+		l.readStdin(call)
 	}
 	return nil
 }

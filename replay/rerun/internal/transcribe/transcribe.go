@@ -196,6 +196,9 @@ func (t *transcriber) children(w *window) error {
 			return err
 		}
 		child := &window{Stretch: w.Stretch, labels: w.labels, files: w.files, child: true}
+		if w.call.Call.Stream != 0 && w.request.Len() == 0 { // a script leaves that to its commands
+			l.stdin = &w.request
+		}
 		err = l.toEnd(child)
 		if l.walk.Close(); err != nil {
 			return err
@@ -211,13 +214,13 @@ func (t *transcriber) command(c *script.Case) error {
 		return err
 	}
 	w, l := newWindow(c), t.listener
-	w.turn, l.beforeEnd = 0, func() { l.describe(t.process) }
+	w.turn, l.stdin, l.beforeEnd = 0, &w.request, func() { l.describe(t.process) }
 	err := l.toEnd(w)
 	if t.closeWalk(); err != nil {
 		return err
 	}
 	o := t.options
-	o.Request, o.Response = &w.request, &w.response
+	o.Response = &w.response
 	if _, err := player.Invocation(t.recording, &c.Call, o); err != nil {
 		return err
 	} else if err := t.children(w); err != nil {

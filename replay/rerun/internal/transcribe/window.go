@@ -93,7 +93,6 @@ func (w *window) conclude() {
 		}
 	}
 	if c.Request = w.request.Bytes(); c.Call.Stream != 0 {
-		_, c.Request, _ = bytes.Cut(c.Request, []byte("\r\n\r\n"))
 		_, body, _ := bytes.Cut(w.response.Bytes(), []byte("\r\n\r\n"))
 		if c.Call.Status != 0 {
 			c.Response = &wire.Response{Status: c.Call.Status, Body: body}
