@@ -106,6 +106,8 @@ func (e *eraser) run(ctx context.Context, d *deleter) (again bool, err error) {
 	for _, h := range family {
 		if _, err := h.descend(ctx, reach); err != nil {
 			return false, err
+		} else if err := h.checkNotHeld(ctx); err != nil {
+			return false, err
 		}
 	}
 	for _, h := range family {

@@ -31,6 +31,7 @@ type cutter struct {
 	files     map[chain.FileName]bool // true if only erased events name it
 	own       chain.Set               // the catalogs that list the erased invocation
 	since     uint64                  // the first link with an erased event
+	periods   erasedPeriods
 
 	tombstone *chain.Tombstone
 }
@@ -89,6 +90,7 @@ func (c *cutter) noteErased(l *chain.Link) {
 		s := p.Segment
 		if s != nil && s.Keyframe == 0 && c.reach.erases(s.Log, s.First+s.Count-1) {
 			c.since = min(c.since, l.Sequence)
+			c.periods.add(s, c.running(s.Log))
 			c.noteUse(p, false)
 		} else if s != nil && s.Keyframe != 0 && c.reach.erases(s.Log, math.MaxUint64) {
 			c.noteUse(p, false)
@@ -144,6 +146,8 @@ func (c *cutter) fate(ctx context.Context, l *chain.Link, p *chain.Part) (goes b
 	case p.Kind == chain.Catalog:
 		replacement, err = c.redact(ctx, l, p)
 		return false, replacement, err
+	case p.Kind == chain.Witness:
+		return c.periods.overlap(p), nil, nil
 	case p.Kind == chain.Manifest || !cut:
 		return false, nil, nil
 	case p.Kind == chain.Pack && c.packs[p.Pack] == nil:

@@ -61,6 +61,7 @@ type Collection struct {
 	Objects    int   `json:"objects"`    // that were deleted, links included
 	Freed      int64 `json:"freedBytes"`
 	Kept       int64 `json:"keptBytes"` // what the recordings that are left take
+	Held       int   `json:"held"`      // recordings that are under a legal hold
 }
 
 // A deleter is one run of GC or Erase.
@@ -119,6 +120,7 @@ func (d *deleter) olderThan(age time.Duration, t time.Time) bool { return d.bega
 type collector struct {
 	*deleter
 	policy Retention
+	holds  holds
 	cutoff *worth // the most that has to go for lack of space, if any does
 
 	report  Collection
@@ -155,6 +157,9 @@ func (s *Store) collect(ctx context.Context, options GCOptions) (*Collection, er
 		s.stampGC()
 	}
 	c := newCollector(d, options.Retention)
+	if c.holds, err = s.Holds(ctx); err != nil {
+		return nil, err
+	}
 	ids, err := s.chains.Recordings(ctx)
 	if err != nil {
 		return nil, err

@@ -33,7 +33,7 @@ func (c *collector) expireDamaged(ctx context.Context, id uuid.UUID, tombstones 
 	} else if err != nil {
 		return false, err
 	}
-	if h.live() || !c.olderThan(c.policy.Longest(), h.last.Time) {
+	if h.live() || !c.olderThan(c.policy.Longest(), h.last.Time) || c.holds.on(h) != nil {
 		return false, nil
 	}
 	c.report.Recordings++

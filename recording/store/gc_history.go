@@ -128,6 +128,9 @@ func (h *history) bury(ctx context.Context, t *chain.Tombstone) error {
 
 // buryAt dates the tombstone as given, or else just after the latest.
 func (h *history) buryAt(ctx context.Context, t *chain.Tombstone, at time.Time) error {
+	if err := h.checkNotHeld(ctx); err != nil { // a hold may be newer than the run
+		return err
+	}
 	t.Recording, t.Time, t.Erasures = h.id, at, h.erasures()
 	t.Next, t.Head = h.last.Sequence+1, h.last.Hash
 	// The latest replacement counts, whatever the clocks say.

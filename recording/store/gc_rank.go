@@ -49,7 +49,7 @@ func (c *collector) expires(u *unit) bool {
 // rank completes a survey: it gives each unit its standing, and each pack and file a unit.
 func (c *collector) rank(s *survey, h *history) {
 	live := h.live()
-	pinned := h.first.Header.Pinned && (live || h.last.Closed) && !s.allErased(h)
+	pinned := h.first.Header.Pinned && (live || h.last.Closed) && !s.allErased(h) || c.holds.on(h) != nil
 	// A keyframe or a pack may be stored ahead of the event that refers to it.
 	awaited := func(stored int64) bool { return pinned || live && !c.olderThan(grace, time.Unix(0, stored)) }
 	for _, u := range s.keyframes {

@@ -89,6 +89,9 @@ type survey struct {
 	forkedIn  map[uint32]*stretch // by the child's log
 	packs     map[uint64]sharedPart
 	files     map[chain.FileName][]*unit // one for each part, until it joins another
+
+	testimony *unit   // the latest
+	witnessed []*unit // those that need it
 }
 
 func newSurvey() *survey {
@@ -115,6 +118,7 @@ func (s *survey) log(id uint32) *surveyedLog {
 
 func (s *survey) visit(l *chain.Link, list []chain.Part) error {
 	now, payer := l.Time.UnixNano(), s.root
+	var touched []*unit
 	for i := range list {
 		switch p := &list[i]; p.Kind {
 		case chain.Manifest:
@@ -128,7 +132,7 @@ func (s *survey) visit(l *chain.Link, list []chain.Part) error {
 			s.files[p.File] = append(s.files[p.File], u)
 		case chain.Segment:
 			payer = s.addSegment(p)
-			payer.newest = max(payer.newest, now)
+			payer.newest, touched = max(payer.newest, now), append(touched, payer)
 		}
 	}
 	// A catalog may come before the segments that its calls are in.
@@ -143,11 +147,13 @@ func (s *survey) visit(l *chain.Link, list []chain.Part) error {
 			}
 			payer = s.unitOfCalls(s.log(p.Log), summary)
 			payer.add(p)
+			touched = append(touched, payer)
 			if payer.newest = max(payer.newest, now); summary.Failed > 0 {
 				payer.failed = max(payer.failed, now)
 			}
 		}
 	}
+	s.addTestimonies(list, touched, now)
 	if len(list) > 0 {
 		payer.size += l.Size
 	}

@@ -29,7 +29,7 @@ func (c *collector) collectRecording(ctx context.Context, id uuid.UUID, tombston
 		return c.removeRecording(ctx, h)
 	}
 	if len(h.erasures()) > 0 {
-		if err := h.followErasures(ctx); err != nil {
+		if err := h.followErasures(ctx); err != nil && !errors.Is(err, ErrHeld) {
 			return err
 		}
 	}
@@ -40,7 +40,9 @@ func (c *collector) collectRecording(ctx context.Context, id uuid.UUID, tombston
 	if h.first == nil {
 		return h.removeObjects(ctx, stock)
 	}
-	c.rank(s, h)
+	if c.rank(s, h); c.holds.on(h) != nil {
+		c.report.Held++
+	}
 	expired := c.choose(s)
 	if c.expires(s.root) {
 		c.report.Recordings++

@@ -38,6 +38,8 @@ type Filter struct {
 	Around       time.Time // Limit keeps the calls nearest to this, and not the newest
 	Limit        int
 
+	Timelines bool // List gives them whole
+
 	// Explain has an empty result end with an ErrNotFound that says why, and has gaps in the period
 	// of any other remarked on.
 	Explain bool
@@ -47,6 +49,7 @@ func (f *Filter) query() index.Query {
 	q := index.Query{
 		Since: f.Since, Until: f.Until, Function: f.Function, Recording: f.Recording, CallID: f.CallID, Parent: f.Parent,
 		Trace: strings.ToLower(f.Trace), Failed: f.Failed, SlowerThan: f.SlowerThan, Path: f.Path, Grep: f.Grep,
+		Timelines: f.Timelines,
 	}
 	if statuses := f.Statuses; len(statuses) > 0 {
 		q.Status = func(status int) bool { return slices.Contains(statuses, status) }

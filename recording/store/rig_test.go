@@ -244,7 +244,7 @@ func (r *rig) decrypted() string {
 
 func (r *rig) openAny(key string, sealed []byte) []byte {
 	r.t.Helper()
-	for _, kind := range []chain.Kind{chain.Segment, chain.Pack, chain.Catalog, chain.Manifest} {
+	for _, kind := range []chain.Kind{chain.Segment, chain.Pack, chain.Catalog, chain.Manifest, chain.Witness} {
 		if data, err := r.chains.Unseal(kind, sealed); err == nil {
 			return data
 		}

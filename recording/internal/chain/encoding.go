@@ -104,11 +104,14 @@ func (e *encoder) part(p *Part) {
 	case Catalog:
 		e.uint(uint64(p.Log))
 		e.bytes(p.Summary)
+	case Witness:
+		e.uint(uint64(p.From))
+		e.uint(uint64(p.Until - p.From))
 	}
 }
 
 func (d *decoder) part(p *Part) {
-	p.Offset, p.Size, p.Kind = d.size(), d.size(), Kind(d.upTo(uint64(Catalog)))
+	p.Offset, p.Size, p.Kind = d.size(), d.size(), Kind(d.upTo(uint64(Witness)))
 	switch p.Kind {
 	case Manifest:
 	case Segment:
@@ -120,6 +123,9 @@ func (d *decoder) part(p *Part) {
 		d.raw(p.File[:])
 	case Catalog:
 		p.Log, p.Summary = d.uint32(), d.bytes()
+	case Witness:
+		p.From = time.Duration(d.uint())
+		p.Until = p.From + time.Duration(d.uint())
 	default:
 		d.check(false)
 	}

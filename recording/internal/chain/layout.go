@@ -17,6 +17,7 @@ import (
 //	NAMESPACE/tombstones/RECORDING.HASH
 //	NAMESPACE/files/NAME/HASH, and HASH.doom-RUN
 //	NAMESPACE/claims/RECORDING/NAME
+//	NAMESPACE/holds/NAME.HASH
 //	NAMESPACE/collected
 type Layout string
 
@@ -108,6 +109,9 @@ const Doom = ".doom-"
 
 // Collected is the key of an empty object, whose time is when some machine last began to collect garbage.
 func (n Layout) Collected() string { return string(n) + "/collected" }
+
+// Holds is the prefix of all legal holds.
+func (n Layout) Holds() string { return string(n) + "/holds/" }
 
 // Claims is the prefix of all claims.
 func (n Layout) Claims() string { return string(n) + "/claims/" }

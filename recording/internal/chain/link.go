@@ -60,6 +60,7 @@ const (
 	Pack     Kind = 3 // Log, Pack
 	File     Kind = 4 // File; a stream of frames, which is a whole object
 	Catalog  Kind = 5 // Log, Summary
+	Witness  Kind = 6 // From, Until; a testimony
 )
 
 // A Part is one sealed piece of a recording.
@@ -72,6 +73,8 @@ type Part struct {
 	Pack    uint64
 	File    FileName
 	Summary []byte // an encoded catalog.Summary
+
+	From, Until time.Duration // since Header.Started
 
 	Object       Object
 	Offset, Size int64 // within Object

@@ -18,7 +18,7 @@ const (
 
 // Label is what a part of this kind is sealed under.
 func (k Kind) Label() string {
-	return [...]string{Manifest: "manifest", Segment: "segment", Pack: "pack", File: "file", Catalog: "catalog"}[k]
+	return [...]string{Manifest: "manifest", Segment: "segment", Pack: "pack", File: "file", Catalog: "catalog", Witness: "testimony"}[k]
 }
 
 // NameFile returns the name under which the file with this SHA-256 is stored.

@@ -86,7 +86,9 @@ func stored(n uint64) int64 { return int64(min(n, 1<<61)) }
 // addPart adds a part, or replaces it.
 func addPart(t *tx, recording uint32, link uint64, p *chain.Part) error {
 	s := p.Segment
-	if s == nil {
+	if p.Kind == chain.Witness {
+		s = &parts.Segment{First: uint64(p.From), End: p.Until}
+	} else if s == nil {
 		s = &parts.Segment{First: p.Pack}
 	}
 	first := stored(s.First)

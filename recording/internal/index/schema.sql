@@ -23,7 +23,7 @@ CREATE TABLE parts (
   kind      INTEGER NOT NULL,
   log       INTEGER NOT NULL,
   location  BLOB NOT NULL,
-  -- Of a segment. A pack has its number as first, and a file the start of its name.
+  -- Of a segment. A pack has its number as first, a file the start of its name, and a testimony its beginning.
   keyframe  INTEGER NOT NULL,
   first     INTEGER NOT NULL,
   count     INTEGER NOT NULL,
