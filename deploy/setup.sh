@@ -237,7 +237,7 @@ case ${1-} in
 build) ;;
 platform) ((EUID == 0)) || die "the platform needs root: use sudo" ;;
 demo) if ((EUID == 0)); then need_packages python3; fi && need_python ;;
-generate) need_packages "${c_compiler[@]}" libzydis-dev ;;
+generate) need_packages "${c_compiler[@]}" libzydis-dev clang llvm libbpf-dev ;;
 fmt) need_packages git clang-format ;;
 bench) need_packages "${c_compiler[@]}" "${guests[@]}" python3-{boto3,numpy,pil,igraph,jinja2} ;;
 test) need_packages "${c_compiler[@]}" "${guests[@]}" "${test_subjects[@]}" ;;
@@ -245,7 +245,7 @@ test-long)
     need_packages "${c_compiler[@]}" "${guests[@]}" "${test_subjects[@]}" "${long_test_subjects[@]}"
     need_other_interpreters
     ;;
-lint) need_packages "${c_compiler[@]}" libzydis-dev g++ git clang-format flake8 mypy shellcheck ;;
+lint) need_packages "${c_compiler[@]}" libzydis-dev clang llvm libbpf-dev g++ git clang-format flake8 mypy shellcheck ;;
 *) die "usage: $0 build|platform|demo|test|test-long|lint|bench|generate|fmt" ;;
 esac
 need_go

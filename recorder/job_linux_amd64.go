@@ -38,6 +38,9 @@ type job struct {
 	CacheDir                          string
 	KeyframeInterval, KeyframeSpacing time.Duration
 	Helpers                           bool
+
+	Witness bool
+	Cgroup  string // that was made for the witness
 }
 
 func newJob(o Options) (*job, error) {
@@ -94,7 +97,7 @@ func (j *job) supervise(remark func(string)) (config supervisor.Config, finish f
 	config = supervisor.Config{
 		Recording: j.ID, Function: j.Manifest.Name, Started: j.Manifest.Started, Environ: j.Environ,
 		CacheDir: j.CacheDir, KeyframeInterval: j.KeyframeInterval, KeyframeSpacing: j.KeyframeSpacing,
-		Forward: j.Forward, Remark: remark,
+		Forward: j.Forward, Remark: remark, Witness: j.Witness, Cgroup: j.Cgroup,
 	}
 	config.Timeout = faas.Describe(j.Manifest.Command, j.Environ).Timeout
 	if c := j.Container; c != nil {

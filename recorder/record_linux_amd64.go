@@ -48,9 +48,13 @@ func record(o Options) (Result, error) {
 		return Result{}, err
 	}
 
+	if o.Witness {
+		defer j.makeCgroup(o.Remark)()
+	}
 	config, finish := j.supervise(o.Remark)
 	s := supervisor.New(tree, config)
 	defer j.obey(s)()
+	s.AwaitWitness(0)
 	root, err := start(tree, program, j)
 	if err != nil {
 		return Result{}, errors.Join(cannotStart(o.Command[0], err), j.undo())
@@ -123,6 +127,7 @@ func start(tree *supervisor.Tree, program string, j *job) (*os.Process, error) {
 	if faas.Lookup(j.Environ, "Http_Method") != "" {
 		attributes.Pdeathsig = syscall.SIGKILL // a watchdog ends a call by killing the process that it started
 	}
+	defer j.enterCgroup(&attributes)()
 	root, err := os.StartProcess(memfile.Path(tree.Image), j.Manifest.Command, &os.ProcAttr{
 		Env:   append(slices.Clip(j.Environ), launch),
 		Files: []*os.File{os.Stdin, os.Stdout, os.Stderr},

@@ -37,6 +37,8 @@ type Options struct {
 	// KeyframeInterval asks for keyframes by the clock. KeyframeSpacing asks a server for one whenever
 	// its replay from the last would take that long. With neither, keyframes only end gaps.
 	KeyframeInterval, KeyframeSpacing time.Duration
+	// Witness puts the command into a cgroup of its own, and has the kernel watch that. It needs root, Store and CacheDir.
+	Witness bool
 	// Helpers says that the calling program begins with RunHelper, so that copies of it can be started.
 	Helpers bool
 	// Remark, if set, is told at once when the recording cannot be written, and when it can again.

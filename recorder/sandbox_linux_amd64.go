@@ -39,7 +39,7 @@ const (
 func openSandbox(o SandboxOptions) (_ *Sandbox, err error) {
 	j := &job{
 		Environ: o.Environ, Store: o.Store, Helpers: true, KeyframeSpacing: DefaultKeyframeSpacing,
-		CacheDir: filepath.Join(o.Store.Home, "cache"), Rank: o.Rank,
+		CacheDir: filepath.Join(o.Store.Home, "cache"), Rank: o.Rank, Witness: wantsWitness(o.HelperEnviron),
 		Container: &container{Version: o.Version, Timeout: o.Timeout, TrustIDs: o.TrustIDs, PerCall: o.PerCall, ObjectStores: o.ObjectStores},
 	}
 	j.Manifest = newManifest(o.Name, o.Command, slices.Concat(mask.Secrets(o.Environ), o.Secrets))

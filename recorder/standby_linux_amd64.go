@@ -91,6 +91,7 @@ func standby() error {
 	if j.Container != nil {
 		return j.superviseContainer(tree, supervisor.NewHeir)
 	}
+	defer j.removeCgroup()
 	config, finish := j.supervise(nil)
 	s := supervisor.NewHeir(tree, config)
 	defer j.obey(s)()

@@ -51,6 +51,8 @@ is 128+N. The status is 125 if the command could not be started.`,
 			return usageError(cmd, errors.New("-o and --store both say where to record: choose one"))
 		case o.Dir != "" && o.S3Endpoint != "":
 			return usageError(cmd, errors.New("-o copies all that the command reads, so --s3-endpoint is of no use with it"))
+		case o.Dir != "" && o.Witness:
+			return usageError(cmd, errors.New("a witness's testimony has to be sealed in a store, so --witness does not go with -o"))
 		case o.Dir == "" && data == "":
 			return errors.New("there is no data folder: name a folder with -o, or set REPRISE_HOME")
 		case o.Dir == "":
@@ -73,6 +75,7 @@ is 128+N. The status is 125 if the command could not be started.`,
 	flags.StringVar(&o.Name, "name", "", "the function's `name` (default: that of the script or program)")
 	flags.StringVar(&o.S3Endpoint, "s3-endpoint", "",
 		"stand in for the TLS store at this `URL` with a local endpoint, so that reads from it are not copied")
+	flags.BoolVar(&o.Witness, "witness", false, "have the kernel watch the command too, for audits; it needs root")
 	flags.DurationVar(&o.KeyframeSpacing, "keyframe-spacing", recorder.DefaultKeyframeSpacing,
 		"take a keyframe whenever a server's replay from the last would take this `time`; 0 for never")
 	flags.DurationVar(&o.KeyframeInterval, "keyframe-every", 0, "also take one at this `interval` by the clock")

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/reprise-faas/reprise/internal/testimony"
 	"github.com/reprise-faas/reprise/recording"
 )
 
@@ -29,6 +30,7 @@ const (
 type Catalog interface {
 	AddInvocation(*recording.Invocation)
 	AddInterruption(recording.Interruption)
+	AddTestimony(*testimony.Testimony)
 }
 
 // archive is the supervisor's hold on the stored recording.
@@ -188,7 +190,7 @@ func (s *Supervisor) commitIfDue() {
 	for _, h := range s.histories {
 		h.flush()
 	}
-	if a.works() {
+	if s.testify(); a.works() {
 		a.check(a.writer.Commit())
 	}
 	if s.config.Committed != nil {
@@ -212,6 +214,7 @@ func (s *Supervisor) remark(text string) {
 func (s *Supervisor) closeArchive() error {
 	a := &s.archive
 	if a.check(s.files.failure()); a.works() {
+		s.testify()
 		return a.writer.Close()
 	}
 	if a.failure != nil {

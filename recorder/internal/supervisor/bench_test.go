@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/reprise-faas/reprise/internal/cpu"
+	"github.com/reprise-faas/reprise/internal/testimony"
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
 	"github.com/reprise-faas/reprise/recording"
 )
@@ -54,6 +55,8 @@ func (b *bench) AddInvocation(call *recording.Invocation) {
 	b.calls = append(b.calls, cloneInvocation(call))
 }
 func (b *bench) AddInterruption(gap recording.Interruption) { b.gaps = append(b.gaps, gap) }
+
+func (b *bench) AddTestimony(*testimony.Testimony) {}
 
 // newBench has the root's ring start at position.
 func newBench(t *testing.T, position uint64) *bench {

@@ -28,15 +28,16 @@ type server struct {
 	secret [16]byte
 	// refuseLaunch returns the reason, if any, for which a program should run without the stub.
 	refuseLaunch func(joining bool) uint32
+	awaitWitness func(pid int)
 }
 
 // serve answers the stubs' requests until stop is called. If it cannot, they time out.
-func serve(tree *Tree, files *files, refuseLaunch func(joining bool) uint32) (stop func()) {
+func serve(tree *Tree, files *files, refuseLaunch func(joining bool) uint32, awaitWitness func(pid int)) (stop func()) {
 	listener, err := net.FileListener(tree.Listener)
 	if err != nil {
 		return func() {}
 	}
-	s := &server{tree, files, tree.shared.Secret, refuseLaunch}
+	s := &server{tree, files, tree.shared.Secret, refuseLaunch, awaitWitness}
 	var running sync.WaitGroup
 	running.Go(func() {
 		places := make(chan struct{}, maxRequests)
@@ -108,6 +109,9 @@ func (s *server) handle(request *stub.Request, file *os.File, conn *net.UnixConn
 	case request.Kind == stub.RequestLaunch || request.Kind == stub.RequestJoin:
 		if reason := s.refuseLaunch(request.Kind == stub.RequestJoin); reason != stub.GapNone {
 			return stub.Reply{Refusal: reason}, nil
+		}
+		if request.Kind == stub.RequestJoin {
+			s.awaitWitness(peerPid(conn))
 		}
 		return stub.Reply{}, unix.UnixRights(int(s.tree.Image.Fd()), int(s.tree.Memory.Fd()))
 	}

@@ -9,13 +9,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/reprise-faas/reprise/internal/testimony"
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
 )
 
 // batchSize bounds what is read before the stub gets the room back.
 const batchSize = stub.RingDataSize / 4
 
-var errDamaged = errors.New("the process damaged its ring")
+var errDamaged = errors.New(testimony.DamagedRing)
 
 // ring is the reading end of one process's ring.
 type ring struct {

@@ -41,6 +41,7 @@ type scribe struct {
 	willPrint map[uint32][]stub.EffectRecord // by thread, during its call
 	variables []string                       // of the call that the program is started for
 	forked    bool
+	hasRun    bool // the guest's own code has made a call, after which its ring's header may be its work
 	suicide   suicide
 	exit      *int64 // the status of the last call, if that was an exit
 	exiting   bool   // it was exit_group, after which other threads may still run a little
@@ -177,7 +178,7 @@ func (s *scribe) frame(framing bool, k *keyframe) {
 
 func (s *scribe) enter(r *stub.EnterRecord) {
 	e := s.begin(recording.Enter, s.clock.at(r.Ticks))
-	s.call, s.args = r.Number, r.Args
+	s.call, s.args, s.hasRun = r.Number, r.Args, true
 	e.Digest, e.Number, e.Args = r.Digest, r.Number, s.args[:syscalls.Arity(r.Number)]
 	s.suicide.observe(r.Number, &r.Args)
 	switch r.Number {

@@ -61,6 +61,9 @@ type Config struct {
 	Stores  objects.Stores // that may be dialled on the guests' word
 	// AnalystArgs are those, if any, with which this program runs analyst.Serve.
 	AnalystArgs []string
+	// Witness has the kernel watch Cgroup, a folder, or if that is empty the container's. It needs CacheDir.
+	Witness bool
+	Cgroup  string
 
 	// Either of these, unless it is 0, asks for keyframes even without a gap: by the clock, or by the
 	// time that a server's replay would take.
@@ -90,6 +93,7 @@ type Supervisor struct {
 	pause   pause
 	crashes crashGuard
 	oom     oomWatch
+	hearing *hearing      // nil without Config.Witness
 	markDue time.Duration // of the next call that will be overdue, or never
 
 	archive   archive
@@ -124,6 +128,7 @@ func New(tree *Tree, config Config) *Supervisor {
 		TrustIDs: config.TrustIDs, Timeout: config.Timeout,
 		Emit: s.list, Relayed: s.countRelayed, Objects: objectFilter{s}, FindPeer: s.findPeer,
 	})
+	s.summonWitness()
 	return s
 }
 
@@ -158,7 +163,8 @@ func (s *Supervisor) Glance() {
 // Run supervises until the command has ended, or until Finish.
 func (s *Supervisor) Run() Report {
 	defer s.examiner.Close()
-	stopServing := serve(s.tree, s.files, s.refuseLaunch)
+	defer s.hearing.close()
+	stopServing := serve(s.tree, s.files, s.refuseLaunch, s.AwaitWitness)
 	shared := s.tree.shared
 	for quietRounds := 0; ; {
 		bell := atomic.LoadUint32(&shared.Doorbell)
@@ -192,6 +198,7 @@ func (s *Supervisor) rootIsOver() bool {
 // round looks at every slot once, and reports whether anything happened or is still to happen.
 func (s *Supervisor) round() (busy bool) {
 	s.clock.update()
+	busy = s.hearWitness(false) // first, so that the logs have all that it tells of
 	s.meetProcesses()
 	if s.tendArchive(); s.archive.isUntried() {
 		return true // the rings keep the records, and a guest whose ring fills soon stops waiting
@@ -204,6 +211,7 @@ func (s *Supervisor) round() (busy bool) {
 		}
 		p.look(s.tree, p.isRoot && !s.isHeir)
 		s.oom.follow(p.pid)
+		s.hearing.point(p.pid)
 	}
 	s.markDue = never
 	for _, p := range s.processes {
@@ -324,11 +332,12 @@ func (s *Supervisor) complete() {
 	s.meetProcesses()
 	s.openNow()
 	s.round()
+	s.hearWitness(true)
 	for _, p := range s.processes {
 		ending, result := s.lastEnding(p)
 		p.head = p.ring.head()
 		p.drain(s.tree)
-		if errno := atomic.LoadUint32(&p.ring.header.Error); p.isRoot && errno != 0 && p.scribe.starts <= 1 {
+		if errno := atomic.LoadUint32(&p.ring.header.Error); p.isRoot && errno != 0 && p.scribe.starts <= 1 && !p.scribe.hasRun {
 			s.report.StartError = syscall.Errno(errno)
 		}
 		s.endLog(p, ending, result)
