@@ -54,6 +54,9 @@ func describeCollection(c *store.Collection) string {
 	if c.DryRun {
 		deleted, kept = "would delete", "would keep"
 	}
+	if c.Held > 0 {
+		kept += " " + counted(c.Held, "recording") + " under a legal hold, and in all"
+	}
 	return fmt.Sprintf("%s %s and %s: %s, %.1f MB\n%s %.1f MB\n", deleted, counted(c.Chapters, "chapter"),
 		counted(c.Recordings, "whole recording"), counted(c.Objects, "file"), float64(c.Freed)/1e6, kept, float64(c.Kept)/1e6)
 }

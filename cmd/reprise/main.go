@@ -58,7 +58,8 @@ func rootCommand() *cobra.Command {
 	}
 	group("Record", upCommand(), recordCommand(), buildCommand(), doctorCommand())
 	group("Find and replay", lsCommand(), showCommand(), replayCommand(), diffCommand(), debugCommand(), rerunCommand(), exportCommand(), importCommand(), pinCommand())
-	group("Keep the store", gcCommand(), eraseCommand(), verifyCommand(), keysCommand())
+	group("Audit", auditCommand(), holdCommand())
+	group("Keep the store", gcCommand(), eraseCommand(), withBundles(verifyCommand()), keysCommand())
 	group("Operate", pauseCommand(), resumeCommand(), sampleCommand(), controlsCommand(), usageCommand(), readsCommand())
 	group("Sign in", loginCommand(), logoutCommand(), tokenCommand())
 	return root

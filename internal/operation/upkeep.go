@@ -119,7 +119,7 @@ func collect(s *session, q CollectQuery, yield func(*store.Collection) error) er
 		return err
 	}
 	if policy.MaxSize > 0 && c.Kept > policy.MaxSize {
-		defer s.Remark("the store stays over --max-size: what is left is pinned, or is needed by running processes")
+		defer s.Remark("the store stays over --max-size: what is left is pinned or held, or is needed by running processes")
 	}
 	return errors.Join(err, yield(c))
 }

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding"
 	"encoding/json"
 	"fmt"
@@ -103,6 +104,9 @@ func (s schemas) ofParameter(t reflect.Type) object {
 	return s.of(t)
 }
 
+// owners has the first type that was met with each name.
+var owners = map[string]reflect.Type{}
+
 func (s schemas) of(t reflect.Type) object {
 	switch kind := t.Kind(); {
 	case kind == reflect.Pointer:
@@ -120,10 +124,14 @@ func (s schemas) of(t reflect.Type) object {
 	case kind == reflect.Float64:
 		return object{"type": "number"}
 	case kind == reflect.Struct:
-		if s[t.Name()] == nil {
-			s[t.Name()] = object{"type": "object", "properties": s.members(t)}
+		name := t.Name()
+		if owners[name] = cmp.Or(owners[name], t); owners[name] != t {
+			name = t.String() // with its package
 		}
-		return object{"$ref": "#/components/schemas/" + t.Name()}
+		if s[name] == nil {
+			s[name] = object{"type": "object", "properties": s.members(t)}
+		}
+		return object{"$ref": "#/components/schemas/" + name}
 	case t.ConvertibleTo(reflect.TypeFor[int64]()):
 		return object{"type": "integer"}
 	}
