@@ -1,0 +1,1 @@
+{id: witnessed, when: call.witnessed}
