@@ -53,8 +53,8 @@ type load struct {
 	responses []responseHash // by the order's number
 }
 
-func (s *store) startLoad(ctx context.Context, function string, argv []string, connections int) (*load, error) {
-	p, err := startProcess(s.record(ctx, s.bench.twoCores(), argv, "--name", function))
+func (s *store) startLoad(ctx context.Context, function string, argv []string, connections int, flags ...string) (*load, error) {
+	p, err := startProcess(s.record(ctx, s.bench.twoCores(), argv, append(flags, "--name", function)...))
 	if err != nil {
 		return nil, err
 	}

@@ -26,6 +26,9 @@
 // The debug workloads time an editor's requests, each session with an empty cache. For counting, native is
 // a plain replay of the call, and recorded is its replay under the translator.
 //
+// The witness workloads need root. All their arms are recorded, and only the one so named is witnessed.
+// The audit workloads have no arms.
+//
 // The million and objects workloads, and all but the first guest of keyframe, take minutes and
 // gigabytes. They run only with -long, or when -run matches them. -calls makes million smaller, and
 // -rounds the others: a round of objects is one object, and one of keyframe is one keyframe.
@@ -169,6 +172,7 @@ func (b *bench) workloads(pattern string) ([]workload, error) {
 		b.providerWorkloads(), b.trickleWorkloads(), b.keyframeWorkloads(), b.objectWorkloads(), b.millionWorkloads(),
 		b.debugWorkloads(),
 		b.rerunWorkloads(),
+		b.witnessWorkloads(), b.auditWorkloads(),
 		b.functionWorkloads(), // last, as their platform stays until the end
 	) {
 		all = append(all, w.name)
