@@ -5,6 +5,7 @@ package image
 
 import (
 	"debug/elf"
+	"debug/gosym"
 	"io"
 	"math"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/go-delve/delve/pkg/dwarf/frame"
 	"golang.org/x/sys/unix"
 
 	"github.com/reprise-faas/reprise/recording"
@@ -33,6 +35,11 @@ type File struct {
 
 	symbols func() []elf.Symbol // that are defined, by address
 	byName  func() map[string]uint64
+
+	functions func() []Function // by address
+	frames    func() frame.FrameDescriptionEntries
+	goTable   func() *gosym.Table
+	lines     func() *lineTable
 }
 
 // A Library remembers the files of a scene.
@@ -53,6 +60,8 @@ func (l *Library) file(name string) *File {
 		if parsed, err := elf.NewFile(content); err == nil && parsed.Machine == elf.EM_X86_64 {
 			f = &File{ELF: parsed, Content: content}
 			f.symbols, f.byName = sync.OnceValue(f.readSymbols), sync.OnceValue(f.indexSymbols)
+			f.functions, f.frames = sync.OnceValue(f.readFunctions), sync.OnceValue(f.readFrames)
+			f.goTable, f.lines = sync.OnceValue(f.readGoTable), sync.OnceValue(f.readLines)
 		}
 	}
 	l.files[name] = f
@@ -166,4 +175,14 @@ func Defining(modules []*Module, name string) *Module {
 		return modules[i]
 	}
 	return nil
+}
+
+// Variable returns where one lies, or a size of 0.
+func (m *Module) Variable(name string) (addr, size uint64) {
+	for _, s := range m.symbols() {
+		if s.Name == name && elf.ST_TYPE(s.Info) == elf.STT_OBJECT {
+			return m.Bias + s.Value, s.Size
+		}
+	}
+	return 0, 0
 }

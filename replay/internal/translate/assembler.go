@@ -108,6 +108,7 @@ func (a *assembler) store32(to mem, from reg) { a.withMemory(rex, opStore, from,
 func (a *assembler) lea(to reg, from mem)     { a.withMemory(rexW, opLea, to, from, 0) }
 func (a *assembler) jumpThrough(m mem)        { a.withMemory(rex, opGroupFF, groupJump, m, 0) }
 func (a *assembler) move(to, from reg)        { a.lea(to, at(from, 0)) }
+func (a *assembler) not(r reg)                { a.bytes(rexW, 0xf7, modRegister|2<<3|byte(r)) }
 func (a *assembler) pop(to reg)               { a.bytes(0x58 | byte(to)) }
 
 func (a *assembler) storeConstant32(to mem, value uint32) {

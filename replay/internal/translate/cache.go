@@ -21,6 +21,8 @@ const (
 	slotExit     = 192 // the number of the last exit that was taken
 	slotTarget   = 200 // of an indirect jump
 	slotCursor   = 256 // the end of the trace
+	slotLatest   = 264 // the first value of the last sparse tap
+	slotSettled  = 272 // the same, if the one before had it too; or noValue
 
 	traceStart  = pageSize
 	traceEnd    = player.CacheGuard // a full trace faults
@@ -33,6 +35,7 @@ const (
 	buckets      = 1 << 16
 	maxBlockCode = 256 << 10
 	full         = 1 << 32
+	noValue      = 0x5555_5555_5555_5555
 )
 
 // A mode says what blocks add to the trace beside their taps. Each mode has blocks of its own.
@@ -63,6 +66,7 @@ type block struct {
 	insts    []placedInst
 	volatile bool
 	dead     bool
+	memo     any
 
 	// These are offsets in the cache. An indirect jump arrives at probe, which goes on to the next
 	// block of the bucket unless this is the one.
@@ -95,6 +99,7 @@ const (
 type exit struct {
 	block  *block
 	target uint64
+	tap    *Tap  // that stops
 	link   fixup // of a direct exit's jump, which leads to what follows it until it is linked
 	pops   int32 // how far an indirect jump has moved rsp
 	index  uint8 // of the instruction

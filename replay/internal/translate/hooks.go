@@ -4,6 +4,7 @@ package translate
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/reprise-faas/reprise/internal/x86"
 )
@@ -40,6 +41,9 @@ type Block struct {
 	Addr  uint64
 	Code  []byte // which must not be changed
 	Count int
+	// Memo is the hook's to keep what it has worked out about Whole, of which Code is the start.
+	Memo  *any
+	Whole []byte
 }
 
 // Instructions yields each with its address.
@@ -57,13 +61,19 @@ func (b Block) Instructions() iter.Seq2[uint64, x86.Inst] {
 
 // An Access is one of an instruction's. That of a repeated string instruction covers all that its
 // count allows. Gathers and scatters are left out.
-type Access struct{ PC, Addr, Size uint64 }
+type Access struct {
+	PC, Addr, Size uint64
+	Element        uint8 // the size of one, if it is repeated
+}
 
 // A Tap is passed just before an instruction.
 type Tap struct {
 	Values []Operand // for Hooks.Tapped
-	Stop   bool      // it is for Hooks.Stop instead,
+	Stop   bool      // it is for Hooks.Stop, and unless it has values for that alone,
 	When   []Test    // if all of these hold
+	// Sparse lets it be left out if its first value is that of the last two sparse taps.
+	Sparse bool
+	Note   uint64 // for whoever made it
 }
 
 // MaxOperands bounds a Tap's tests, and its values.
@@ -80,6 +90,13 @@ type Operand struct {
 	kind     operandKind
 	register reg
 	offset   int64
+	onwards  []int32 // each leads from a pointer to a word
+}
+
+// Field is the word at an offset from where the operand points.
+func (o Operand) Field(offset int32) Operand {
+	o.onwards = append(slices.Clip(o.onwards), offset)
+	return o
 }
 
 type operandKind uint8
@@ -97,12 +114,12 @@ func Register(number uint8) Operand { return Operand{kind: inRegister, register:
 func Vector(number uint8) Operand { return Operand{kind: inVector, register: reg(number)} }
 
 // Field is the word at an offset from where a general register points.
-func Field(base uint8, offset int32) Operand { return Operand{inMemory, reg(base), int64(offset)} }
+func Field(base uint8, offset int32) Operand { return Operand{inMemory, reg(base), int64(offset), nil} }
 
 // Word is the one at an address.
-func Word(addr uint64) Operand { return Operand{inMemory, noReg, int64(addr)} }
+func Word(addr uint64) Operand { return Operand{inMemory, noReg, int64(addr), nil} }
 
-// A Tapper returns the tap of an instruction that is being translated, or nil. It cannot stop.
+// A Tapper returns the tap of an instruction that is being translated, or nil.
 type Tapper func(pc uint64, inst *x86.Inst) *Tap
 
 // SetTapper replaces the Tapper, and so empties the cache.

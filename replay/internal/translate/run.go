@@ -44,6 +44,7 @@ type run struct {
 	registers *executor.Registers
 	steps     uint64
 	next      request
+	stoppedBy *Tap
 }
 
 // Run executes at most limit instructions of a guest's selected thread, whose registers it is given
@@ -90,6 +91,8 @@ func (r *run) advance(left uint64) (Outcome, error) {
 
 	r.put(slotBudget, budget)
 	r.put(slotExit, 0)
+	r.put(slotLatest, noValue)
+	r.put(slotSettled, noValue)
 	r.put(slotCursor, r.address+traceStart)
 	inside := *r.registers
 	inside[recording.RIP] = r.address + uint64(b.entry)
@@ -181,6 +184,7 @@ func (r *run) recover(stop *executor.Stop, entered *block, q request) (exitKind,
 	case e.kind == exitStale:
 		r.discard(e.block)
 	}
+	r.stoppedBy = e.tap
 	r.standAt(e.block, int(e.index))
 	return e.kind, nil
 }
@@ -224,12 +228,11 @@ func (r *run) giveBack(registers uint16) {
 
 func (r *run) stop() (Outcome, error) {
 	r.next = request{length: 1, resumed: true}
-	tap := r.taps[r.registers[recording.RIP]]
-	if r.Stop == nil || tap == nil {
+	if r.Stop == nil {
 		return Spent, nil
 	}
 	r.guest.SetAllRegisters(r.registers)
-	if end, err := r.Stop(r.steps, tap); end || err != nil {
+	if end, err := r.Stop(r.steps, r.stoppedBy); end || err != nil {
 		return Stopped, err
 	}
 	return Spent, nil

@@ -39,7 +39,7 @@ func (c *compiler) emitHooks(inst *x86.Inst) {
 	}
 	c.borrow(rax, rcx)
 	if tap != nil && tap.Stop && (c.index > 0 || !c.resumed) {
-		c.emitStop(tap.When)
+		c.emitStop(tap)
 	}
 	size := int32(0)
 	if begins {
@@ -52,15 +52,59 @@ func (c *compiler) emitHooks(inst *x86.Inst) {
 		}
 		size += c.emitRecord(size, s, func(word int) { c.loadAccess(inst, &a, word) })
 	}
-	if tap != nil && !tap.Stop {
-		values := tap.Values[:min(len(tap.Values), MaxOperands)]
-		size += c.emitRecord(size, site{tap: tap, words: uint8(len(values))}, func(word int) { c.loadOperand(values[word]) })
+	switch {
+	case tap == nil || tap.Stop && len(tap.Values) == 0:
+		c.commit(size)
+	case tap.Sparse && len(tap.Values) > 0:
+		c.emitSparseTap(size, tap)
+	default:
+		c.commit(size + c.emitTap(size, tap))
 	}
+	c.restore(rax, rcx)
+}
+
+// commit moves the cursor, which is in rax, past the instruction's records.
+func (c *compiler) commit(size int32) {
 	if size > 0 {
 		c.lea(rax, at(rax, size))
 		c.store(slot(slotCursor), rax)
 	}
-	c.restore(rax, rcx)
+}
+
+func (c *compiler) emitTap(offset int32, tap *Tap) int32 {
+	values := tap.Values[:min(len(tap.Values), MaxOperands)]
+	return c.emitRecord(offset, site{tap: tap, words: uint8(len(values))}, func(word int) { c.loadOperand(values[word]) })
+}
+
+func (c *compiler) emitSparseTap(offset int32, tap *Tap) {
+	c.loadOperand(tap.Values[0])
+	c.load(rax, slot(slotSettled))
+	c.not(rax)
+	c.lea(rcx, mem{base: rcx, index: rax, disp: 1})
+	same := c.short(opJumpIfRCXZero)
+	differs := c.jump(0)
+	c.bindShort(same)
+	if offset > 0 {
+		c.load(rax, slot(slotCursor))
+		c.commit(offset)
+	}
+	done := c.jump(0)
+
+	c.bind(differs)
+	size := c.emitTap(offset, tap)
+	c.load(rcx, at(rax, offset+8))
+	c.commit(offset + size)
+	// The value is settled if it is also the latest, and otherwise none is.
+	c.load(rax, slot(slotLatest))
+	c.store(slot(slotLatest), rcx)
+	c.store(slot(slotSettled), rcx)
+	c.not(rax)
+	c.lea(rcx, mem{base: rcx, index: rax, disp: 1})
+	settled := c.short(opJumpIfRCXZero)
+	c.constant(rcx, noValue)
+	c.store(slot(slotSettled), rcx)
+	c.bindShort(settled)
+	c.bind(done)
 }
 
 func (c *compiler) tracedAccesses(inst *x86.Inst) (traced []x86.Access) {
@@ -76,13 +120,13 @@ func (c *compiler) tracedAccesses(inst *x86.Inst) (traced []x86.Access) {
 	return traced
 }
 
-func (c *compiler) emitStop(tests []Test) {
+func (c *compiler) emitStop(tap *Tap) {
 	var failures []fixup
-	for _, test := range tests[:min(len(tests), MaxOperands)] {
+	for _, test := range tap.When[:min(len(tap.When), MaxOperands)] {
 		c.loadOperand(test.Operand)
 		failures = append(failures, c.unlessEqual(test.Equals, 0))
 	}
-	c.leave(exit{kind: exitStop})
+	c.leave(exit{kind: exitStop, tap: tap})
 	for _, f := range failures {
 		c.bind(f)
 	}
@@ -126,6 +170,9 @@ func (c *compiler) loadOperand(o Operand) {
 		c.load(rcx, at(rcx, 0))
 	default:
 		c.load(rcx, at(c.original(o.register), int32(o.offset)))
+	}
+	for _, offset := range o.onwards {
+		c.load(rcx, at(rcx, offset))
 	}
 }
 
@@ -186,7 +233,7 @@ func (r *run) reportBlock(b *block, from, to uint64) {
 	if to-from < uint64(count) {
 		code, count = code[:b.insts[to-from].offset], int(to-from)
 	}
-	r.Block(from, Block{b.addr, code, count})
+	r.Block(from, Block{b.addr, code, count, &b.memo, b.source})
 }
 
 func (r *run) reportAccess(step uint64, s *site, values []uint64) {
@@ -200,6 +247,7 @@ func (r *run) reportAccess(step uint64, s *site, values []uint64) {
 		a.Addr += r.registers[recording.GSBase]
 	}
 	if s.access.Repeated {
+		a.Element = uint8(a.Size)
 		if a.Size *= values[1] & mask; a.Size == 0 {
 			return
 		} else if s.down {
