@@ -34,6 +34,7 @@ func (j *job) obey(s *supervisor.Supervisor) (stop func()) {
 		if rules, err := controls.Load(j.Store.Home); err == nil {
 			s.SetPaused(rules.Paused(meter.Scope) || j.Rank >= rules.Share(meter.Scope))
 		}
+		s.WatchScheduler(controls.WatchedUntil(j.Store.Home, meter.Scope))
 	}
 	heed()
 	stopping := make(chan struct{})

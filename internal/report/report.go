@@ -93,6 +93,8 @@ func New(r *recording.Recording, in *recording.Invocation, o Options) *Report {
 
 func maskTimeline(m *mask.Masker, timeline []recording.Moment) []recording.Moment {
 	timeline = append([]recording.Moment{}, timeline...)
+	// Stalls are not the function's doing. A trace has them.
+	timeline = slices.DeleteFunc(timeline, func(m recording.Moment) bool { return m.Kind == recording.MomentStall })
 	inKey := false // a private key that is printed takes many lines
 	for i := range timeline {
 		moment := &timeline[i]

@@ -34,7 +34,7 @@ func (s *Supervisor) list(call *recording.Invocation) {
 		call.Missing = "the keyframe after a gap took too long"
 	}
 	if a.catalog != nil {
-		a.catalog.AddInvocation(call)
+		a.catalog.AddInvocation(s.sched.Annotate(call))
 		a.news++
 	}
 	if call.Outcome != recording.OutcomeRunning {

@@ -23,6 +23,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/reprise-faas/reprise/internal/objects"
+	"github.com/reprise-faas/reprise/recorder/internal/sched"
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
 	"github.com/reprise-faas/reprise/recorder/internal/traffic"
 	"github.com/reprise-faas/reprise/recording"
@@ -89,6 +90,7 @@ type Supervisor struct {
 
 	pause   pause
 	crashes crashGuard
+	sched   *sched.Watcher
 	oom     oomWatch
 	markDue time.Duration // of the next call that will be overdue, or never
 
@@ -113,6 +115,7 @@ func New(tree *Tree, config Config) *Supervisor {
 		files: newFiles(tree, &config), markDue: never,
 		histories: map[uint32]*history{}, keyframes: map[uint32]*keyframe{}, heritages: map[uint32]heritage{},
 	}
+	s.sched = sched.New(sched.Config{Started: config.Started, InContainer: tree.isContainer(), Remark: s.remark})
 	if s.library = newLibrary(s.files); !tree.isContainer() {
 		s.files.view.takeOwn()
 	}
@@ -158,6 +161,7 @@ func (s *Supervisor) Glance() {
 // Run supervises until the command has ended, or until Finish.
 func (s *Supervisor) Run() Report {
 	defer s.examiner.Close()
+	defer s.sched.Close()
 	stopServing := serve(s.tree, s.files, s.refuseLaunch)
 	shared := s.tree.shared
 	for quietRounds := 0; ; {
@@ -204,6 +208,7 @@ func (s *Supervisor) round() (busy bool) {
 		}
 		p.look(s.tree, p.isRoot && !s.isHeir)
 		s.oom.follow(p.pid)
+		s.followScheduling(p)
 	}
 	s.markDue = never
 	for _, p := range s.processes {
