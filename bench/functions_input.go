@@ -44,7 +44,12 @@ func putUpload(ctx context.Context, p *platform) error {
 
 // putPhoto makes two megapixels with some grain, which take about as many bytes as a photograph's.
 func putPhoto(ctx context.Context, p *platform) error {
-	photo, random := image.NewRGBA(image.Rect(0, 0, 1920, 1080)), rand.New(rand.NewPCG(1, 2))
+	content, err := photograph(1920, 1080)
+	return errors.Join(err, p.putObject(ctx, "photo.jpg", content))
+}
+
+func photograph(width, height int) ([]byte, error) {
+	photo, random := image.NewRGBA(image.Rect(0, 0, width, height)), rand.New(rand.NewPCG(1, 2))
 	for y := range photo.Rect.Dy() {
 		for x := range photo.Rect.Dx() {
 			shade := func(period float64) uint8 {
@@ -54,7 +59,8 @@ func putPhoto(ctx context.Context, p *platform) error {
 		}
 	}
 	var content bytes.Buffer
-	return errors.Join(jpeg.Encode(&content, photo, nil), p.putObject(ctx, "photo.jpg", content.Bytes()))
+	err := jpeg.Encode(&content, photo, nil)
+	return content.Bytes(), err
 }
 
 // putTexts stores the manual.

@@ -169,6 +169,7 @@ func (b *bench) workloads(pattern string) ([]workload, error) {
 		b.providerWorkloads(), b.trickleWorkloads(), b.keyframeWorkloads(), b.objectWorkloads(), b.millionWorkloads(),
 		b.debugWorkloads(),
 		b.rerunWorkloads(),
+		b.traceWorkloads(), b.interfaceWorkloads(),
 		b.functionWorkloads(), // last, as their platform stays until the end
 	) {
 		all = append(all, w.name)

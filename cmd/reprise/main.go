@@ -58,6 +58,7 @@ func rootCommand() *cobra.Command {
 	}
 	group("Record", upCommand(), recordCommand(), buildCommand(), doctorCommand())
 	group("Find and replay", lsCommand(), showCommand(), replayCommand(), diffCommand(), debugCommand(), rerunCommand(), exportCommand(), importCommand(), pinCommand())
+	group("Explain latency", traceCommand(), latencyCommand(), cacheCommand())
 	group("Keep the store", gcCommand(), eraseCommand(), verifyCommand(), keysCommand())
 	group("Operate", pauseCommand(), resumeCommand(), sampleCommand(), controlsCommand(), usageCommand(), readsCommand())
 	group("Sign in", loginCommand(), logoutCommand(), tokenCommand())

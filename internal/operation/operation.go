@@ -181,6 +181,7 @@ func All() []Served {
 		ListCalls, ListGaps, ListRecordings, Show, Events, ListLines, Replay, Prints, Count, Debug, Sources, PrepareRerun,
 		Diff, ReplayTree,
 		Export, Pin, Import, Erase, Collect, Verify, VerifyReplays,
+		Trace, Profile, WatchScheduler, Latency, ListCosts, Cache, Distil,
 		Pause, Resume, SetShare, ListControls, ListUsage, ListReads, Identify, CreateToken, ListTokens, RevokeToken,
 	}
 }

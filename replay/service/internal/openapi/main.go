@@ -120,10 +120,16 @@ func (s schemas) of(t reflect.Type) object {
 	case kind == reflect.Float64:
 		return object{"type": "number"}
 	case kind == reflect.Struct:
-		if s[t.Name()] == nil {
-			s[t.Name()] = object{"type": "object", "properties": s.members(t)}
+		name, schema := t.Name(), object{"type": "object", "properties": s.members(t)}
+		if s[name] != nil && !reflect.DeepEqual(s[name], schema) { // another package has the name
+			name = t.String()
 		}
-		return object{"$ref": "#/components/schemas/" + t.Name()}
+		s[name] = schema
+		return object{"$ref": "#/components/schemas/" + name}
+	case kind == reflect.Map:
+		return object{"type": "object", "additionalProperties": s.of(t.Elem())}
+	case kind == reflect.Interface:
+		return object{}
 	case t.ConvertibleTo(reflect.TypeFor[int64]()):
 		return object{"type": "integer"}
 	}
