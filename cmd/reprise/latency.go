@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -12,11 +14,12 @@ import (
 	"github.com/reprise-faas/reprise/internal/operation"
 	"github.com/reprise-faas/reprise/internal/settings"
 	"github.com/reprise-faas/reprise/replay/latency"
+	"github.com/reprise-faas/reprise/replay/rerun"
 )
 
 func latencyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "latency FUNCTION",
+		Use:   "latency FUNCTION [--against IMAGE | --against-source FOLDER | -- COMMAND...]",
 		Short: "Give a function's cost as a short program of its inputs",
 		Long: `Print a function's latency interface: a Python program that takes the function's inputs and
 returns its cost. Its branches are the classes of input. It is fitted to recorded calls, and says
@@ -25,15 +28,14 @@ what range it has seen, and how wrong it is on calls that it was not fitted to.
 The general form also takes what callers do not choose, such as the size of objects, upstream
 calls and cold starts. The form for this deployment takes only the request.
 
+With a new version, make the recorded calls to that in a sandbox, as rerun does, and say by how
+much each class of input costs more or less. The status is 1 if any is slower by the threshold,
+and otherwise 2 if some calls could not be compared.
+
 FUNCTION is NAME or NAME.NAMESPACE.`,
 		Example: "  reprise latency matrix -o matrix.py && python3 matrix.py '{\"n\": 500}'\n" +
-			"  reprise latency checkout --metric time --form deployment --percentile 99 --since 1d",
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return usageError(cmd, errors.New("name one function, as `reprise ls` shows it"))
-			}
-			return nil
-		},
+			"  reprise latency checkout --metric time --form deployment --percentile 99 --since 1d\n" +
+			"  reprise latency checkout --against checkout:next",
 	}
 	l := &latencyDeriver{where: addTargetFlags(cmd), sampled: addSinceUntilFlags(cmd), asJSON: addJSONFlag(cmd, "print JSON")}
 	q, flags := &l.query, cmd.Flags()
@@ -48,14 +50,24 @@ FUNCTION is NAME or NAME.NAMESPACE.`,
 	flags.Lookup("memory").DefValue = ""
 	flags.BoolVar(&l.samples, "samples", false, "print instead each call's inputs and cost, as JSON Lines")
 	flags.StringVarP(&l.output, "output", "o", "", "write to this `file`")
+	flags.StringVar(&l.candidate.Image, "against", "", "compare with this `image`")
+	flags.StringVar(&l.candidate.Source, "against-source", "", "compare with the recorded code, with this `folder` laid over it")
+	flags.StringArrayVarP(&l.candidate.Env, "env", "e", nil, "set a `NAME=VALUE` for the new version; may be repeated")
+	l.threshold = latency.UsualThreshold
+	flags.Var(&l.threshold, "threshold", "how much more a class may cost in the new version")
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if err := l.check(cmd, args); err != nil {
+			return usageError(cmd, err)
+		}
+		return nil
+	}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		chosen, err := l.sampled.query(l.where, args[0])
 		if err != nil {
 			return err
 		}
 		q.Place, q.Function, q.Since, q.Until = chosen.Place, chosen.Function, chosen.Since, chosen.Until
-		q.Metric, q.Form = strings.ToLower(q.Metric), strings.ToLower(q.Form)
-		return withOutput(l.where, l.output, func() error { return inNamespace(l.where, &q.Sampled, l.run) })
+		return cmp.Or(withOutput(l.where, l.output, func() error { return inNamespace(l.where, &q.Sampled, l.run) }), l.status)
 	}
 	return cmd
 }
@@ -67,11 +79,45 @@ type latencyDeriver struct {
 	output  string
 	samples bool
 	asJSON  *bool
+
+	candidate rerun.Options
+	threshold proportion
+	status    error // of a comparison, whose report is to be kept
+}
+
+func (l *latencyDeriver) compares() bool {
+	return l.candidate.Image != "" || l.candidate.Source != "" || len(l.candidate.Command) > 0
+}
+
+func (l *latencyDeriver) check(cmd *cobra.Command, args []string) error {
+	const mostCompared = 250
+	given, q := cmd.Flags().Changed, &l.query
+	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+		args, l.candidate.Command = args[:dash], args[dash:]
+	}
+	switch q.Metric, q.Form = strings.ToLower(q.Metric), strings.ToLower(q.Form); {
+	case len(args) != 1:
+		return errors.New("name one function, as `reprise ls` shows it")
+	case !l.compares() && (given("against") || given("against-source") || cmd.ArgsLenAtDash() >= 0 || given("env") || given("threshold")):
+		return errors.New("name the new version: --against IMAGE, --against-source FOLDER, or -- COMMAND")
+	case !l.compares():
+	case q.Metric == latency.Time:
+		return errors.New("versions are compared by instructions or memory, as a sandbox's time is not a deployment's")
+	case l.samples || given("percentile"):
+		return errors.New("--samples and --percentile do not go with a new version")
+	case q.Calls > mostCompared:
+		return fmt.Errorf("at most %d calls can be compared", mostCompared)
+	case slices.ContainsFunc(l.candidate.Env, func(v string) bool { return strings.IndexByte(v, '=') < 1 }):
+		return errors.New("--env takes NAME=VALUE")
+	}
+	return nil
 }
 
 func (l *latencyDeriver) run() error {
-	if l.samples {
-		return run(l.where, operation.ListCosts, l.query, func(s latency.Sample) error { return l.printJSON(s) })
+	if l.compares() {
+		return l.compare(l.where.cmd.Context())
+	} else if l.samples {
+		return run(l.where, operation.ListCosts, operation.CostsQuery{LatencyQuery: l.query}, func(s latency.Sample) error { return l.printJSON(s) })
 	}
 	return run(l.where, operation.Latency, l.query, func(in *latency.Interface) error { return l.print(in, in.Program) })
 }

@@ -76,6 +76,11 @@ func TestInterfaceOfMatrixIsCubic(t *testing.T) {
 	s.refuses("at least 8", "latency", "matrix", "--since", until)
 }
 
+func answerWithSize(w http.ResponseWriter, r *http.Request) {
+	size, _ := strconv.ParseInt(r.URL.Path[1:], 16, 64)
+	_, _ = w.Write(make([]byte, 25*size))
+}
+
 // callClasses returns the body of the last call of each mode.
 func callClasses(server *server, upstream string, each int) map[string]string {
 	random, last := rand.New(rand.NewPCG(1, 1)), map[string]string{}
@@ -85,9 +90,8 @@ func callClasses(server *server, upstream string, each int) map[string]string {
 			"pairs": fmt.Sprintf(`"items": [%s0]`, strings.Repeat("0, ", 10+random.IntN(60))),
 			"fetch": fmt.Sprintf(`"url": "%s/%x"`, upstream, 0x100+random.IntN(0xf00)),
 		} {
-			if last[mode] = fmt.Sprintf(`{"mode": %q, "password": "hunter2-%d", %s}`, mode, i%2, fields); upstream != "" || mode != "fetch" {
-				server.call(fmt.Sprint(mode, i), "/", last[mode])
-			}
+			last[mode] = fmt.Sprintf(`{"mode": %q, "password": "hunter2-%d", %s}`, mode, i%2, fields)
+			server.call(fmt.Sprint(mode, i), "/", last[mode])
 		}
 	}
 	return last
@@ -95,10 +99,7 @@ func callClasses(server *server, upstream string, each int) map[string]string {
 
 func TestBranchesAreClassesAndFormulasUseVariables(t *testing.T) {
 	t.Parallel()
-	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		size, _ := strconv.ParseInt(r.URL.Path[1:], 16, 64)
-		_, _ = w.Write(make([]byte, 25*size))
-	}))
+	upstream := httptest.NewServer(http.HandlerFunc(answerWithSize))
 	defer upstream.Close()
 	s := newSite(t)
 	server := s.serve("classes", template(t, "python", fixture(t, "classes"))...)
@@ -111,7 +112,7 @@ func TestBranchesAreClassesAndFormulasUseVariables(t *testing.T) {
 	t.Log("\n" + general.Program)
 	wantTexts(t, general.Program, "* count", "* items_length**2", "* upstream_bytes")
 	if general.MeanError > 0.05 || len(general.Classes) < 3 || len(lines(general.Program)) > 30 || strings.Contains(general.Program, "hunter2") {
-		t.Errorf("%+v", general)
+		t.Errorf("%+v\n%s", general, s.run("latency", "classes", "--samples"))
 	}
 	s.wantPrediction(general, last["count"], "count15")
 

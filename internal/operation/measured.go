@@ -1,7 +1,6 @@
 package operation
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/reprise-faas/reprise/internal/objects"
 	"github.com/reprise-faas/reprise/recording"
 	"github.com/reprise-faas/reprise/recording/store"
-	"github.com/reprise-faas/reprise/replay"
 	"github.com/reprise-faas/reprise/replay/trace"
 )
 
@@ -63,10 +61,10 @@ func (s *session) earlierCalls(open *store.Store, inv *recording.Invocation) (co
 
 // source returns the newest calls of a function that have ended and can be replayed.
 func (s *session) source(q Sampled) (source trace.Source, err error) {
-	if q.Memory < 0 || s.MaxMemory > 0 && q.Memory > s.MaxMemory {
-		return source, Errorf(Invalid, "a replay here may use at most %d MiB", s.MaxMemory>>20)
+	options, err := s.replayOptions(q.Memory)
+	if err != nil {
+		return source, err
 	}
-	options := replay.Options{Remark: s.Remark, MaxMemory: cmp.Or(q.Memory, s.MaxMemory)}
 	namespace, err := s.namespace(q.Place)
 	if err == nil {
 		err = s.Opening(Subject{Namespace: namespace, Function: q.Function})

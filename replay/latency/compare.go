@@ -50,7 +50,8 @@ type Comparison struct {
 	Function  string   `json:"function"`
 	Metric    string   `json:"metric"`
 	Threshold float64  `json:"threshold"`
-	Slower    bool     `json:"slower"` // in some class
+	Slower    bool     `json:"slower"`  // in some class
+	LeftOut   int      `json:"leftOut"` // calls that could not be compared
 	Changes   []Change `json:"classes"`
 }
 

@@ -1,7 +1,6 @@
-"""Has a class of input for each mode. With SLOWER in its environment, one of them costs a tenth more."""
+"""Has a class of input for each mode."""
 
 import json
-import os
 import urllib.request
 from typing import Any
 
@@ -19,4 +18,4 @@ def handle(event: Any, context: Any) -> object:
         return work(20 * len(order["items"]) ** 2)
     if order["mode"] == "fetch":
         return work(len(urllib.request.urlopen(order["url"]).read()))
-    return work(order["count"] * (1100 if "SLOWER" in os.environ else 1000))
+    return work(order["count"] * 1000)

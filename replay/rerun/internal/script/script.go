@@ -239,7 +239,8 @@ type Setting struct {
 	Command  []string
 	Environ  []string
 	Hostname string
-	Port     int // that gets the requests, or 0 to go by their Host and by what is listened on
+	Recorder string // the folder of one that the command is launched under, or ""
+	Port     int    // that gets the requests, or 0 to go by their Host and by what is listened on
 
 	Birthmark []byte
 	Startup   Stretch

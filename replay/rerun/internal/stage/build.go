@@ -44,6 +44,7 @@ func build(s *script.Setting) error {
 	err = steps(
 		func() error { return b.root(s.Root) },
 		func() error { return b.folder(s) },
+		func() error { return mountRecorder(s.Recorder) },
 		mountKernel, enter, connectLoopback,
 		func() error { return unix.Sethostname([]byte(s.Hostname)) },
 	)

@@ -95,7 +95,7 @@ func (w *World) answer(q *question) answer {
 	} else {
 		defer w.mu.Unlock()
 	}
-	if p == nil {
+	if p == nil || w.leavesAlone(p, q) {
 		return goOn
 	}
 	switch q.number {

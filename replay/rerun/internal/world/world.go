@@ -101,7 +101,7 @@ func (w *World) reached(a script.Answer) {
 
 // plant gives states to the generators of every process, since any of them may get the call.
 func (w *World) plant(seeds []script.Seed) {
-	if len(seeds) == 0 {
+	if len(seeds) == 0 || w.setting.Recorder != "" {
 		return
 	}
 	for _, pid := range others() {
