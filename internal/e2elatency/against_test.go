@@ -67,7 +67,6 @@ func TestRegressionInOneClassIsCaught(t *testing.T) {
 		t.Errorf("%+v", broken)
 	}
 	image := filepath.Join(e2etest.Dir(t), "slower.tar")
-	s.Env = append(s.Env, "PATH="+filepath.Dir(e2etest.Python)+":"+os.Getenv("PATH")) // so that the interpreter is the same
 	s.run("build", slower, "-o", image)
 	wantCaught(s.compare(1, "--against", image))
 }

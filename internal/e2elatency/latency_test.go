@@ -112,7 +112,7 @@ func TestBranchesAreClassesAndFormulasUseVariables(t *testing.T) {
 	t.Log("\n" + general.Program)
 	wantTexts(t, general.Program, "* count", "* items_length**2", "* upstream_bytes")
 	if general.MeanError > 0.05 || len(general.Classes) < 3 || len(lines(general.Program)) > 30 || strings.Contains(general.Program, "hunter2") {
-		t.Errorf("%+v\n%s", general, s.run("latency", "classes", "--samples"))
+		t.Errorf("%+v", general)
 	}
 	s.wantPrediction(general, last["count"], "count15")
 

@@ -13,8 +13,8 @@ import (
 	"github.com/reprise-faas/reprise/replay/trace"
 )
 
-// maxSampled is how many of a function's newest calls are chosen from.
-const maxSampled = 10_000
+// These bound a function's newest calls, from which some are chosen.
+const maxSampled, maxSampledMoments = 10_000, 500_000
 
 // A Sampled is the part of a query that names a function's calls.
 type Sampled struct {
@@ -59,6 +59,26 @@ func (s *session) earlierCalls(open *store.Store, inv *recording.Invocation) (co
 	return min(count, trace.Warm)
 }
 
+// newest returns a function's calls with the oldest first, and without what they have printed.
+func (s *session) newest(open *store.Store, q Sampled) (calls []*recording.Invocation, err error) {
+	moments := 0
+	for inv, err := range open.List(s.ctx, store.Filter{
+		Function: q.Function, Since: q.Since, Until: q.Until, Limit: maxSampled, Timelines: true, Explain: true,
+	}) {
+		if err != nil {
+			return nil, err
+		}
+		inv.Timeline = slices.Clone(slices.DeleteFunc(inv.Timeline, func(m recording.Moment) bool {
+			return m.Kind == recording.MomentStdout || m.Kind == recording.MomentStderr
+		}))
+		if calls, moments = append(calls, inv), moments+len(inv.Timeline); moments > maxSampledMoments {
+			break
+		}
+	}
+	slices.SortFunc(calls, func(a, b *recording.Invocation) int { return a.Started.Compare(b.Started) })
+	return calls, nil
+}
+
 // source returns the newest calls of a function that have ended and can be replayed.
 func (s *session) source(q Sampled) (source trace.Source, err error) {
 	options, err := s.replayOptions(q.Memory)
@@ -77,13 +97,9 @@ func (s *session) source(q Sampled) (source trace.Source, err error) {
 		return source, err
 	}
 	source = trace.Source{Function: q.Function, Remark: s.Remark}
-	for inv, err := range open.List(s.ctx, store.Filter{Function: q.Function, Since: q.Since, Until: q.Until, Limit: maxSampled, Explain: true}) {
-		if err != nil {
-			return source, err
-		}
-		source.Calls = append(source.Calls, inv)
+	if source.Calls, err = s.newest(open, q); err != nil {
+		return source, err
 	}
-	slices.SortFunc(source.Calls, func(a, b *recording.Invocation) int { return a.Started.Compare(b.Started) })
 	earlier, next := map[uuid.UUID]int{}, map[uuid.UUID]int{}
 	for _, inv := range source.Calls {
 		if _, met := next[inv.Recording]; !met {
@@ -101,6 +117,9 @@ func (s *session) source(q Sampled) (source trace.Source, err error) {
 
 	opened := map[uuid.UUID]trace.Target{}
 	source.Open = func(inv *recording.Invocation) (t trace.Target, err error) {
+		if err := s.Opening(subjectOf(namespace, inv)); err != nil {
+			return t, err
+		}
 		t, isOpen := opened[inv.Recording]
 		if !isOpen {
 			if t.Recording, err = open.Recording(s.ctx, inv.Recording); err != nil {

@@ -33,6 +33,8 @@ type Filter struct {
 	// only if it has a ? itself.
 	Path string
 	Grep *regexp.Regexp // for the lines on stdout and stderr
+	// Timelines selects nothing, but has each call come with all of its own.
+	Timelines bool
 
 	Since, Until time.Time // of the start; both are included
 	Around       time.Time // Limit keeps the calls nearest to this, and not the newest
@@ -46,7 +48,7 @@ type Filter struct {
 func (f *Filter) query() index.Query {
 	q := index.Query{
 		Since: f.Since, Until: f.Until, Function: f.Function, Recording: f.Recording, CallID: f.CallID, Parent: f.Parent,
-		Trace: strings.ToLower(f.Trace), Failed: f.Failed, SlowerThan: f.SlowerThan, Path: f.Path, Grep: f.Grep,
+		Trace: strings.ToLower(f.Trace), Failed: f.Failed, SlowerThan: f.SlowerThan, Path: f.Path, Grep: f.Grep, Timelines: f.Timelines,
 	}
 	if statuses := f.Statuses; len(statuses) > 0 {
 		q.Status = func(status int) bool { return slices.Contains(statuses, status) }
