@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -69,10 +70,10 @@ func putUploadOfSize(ctx context.Context, p *platform, size int) error {
 	return p.putObject(ctx, fmt.Sprintf("upload-%d.bin", size), content)
 }
 
-// interfaceWorkloads fit an interface to one deployment, and try it on another that gets only the sizes in between.
+// interfaceWorkloads fit an interface to one deployment, and try it on another that gets the same sizes and those in between.
 func (b *bench) interfaceWorkloads() (all []workload) {
 	for _, w := range sweeps() {
-		all = append(all, workload{name: "interface/" + w.name, rounds: 13, run: func(ctx context.Context, rounds int) (_ []row, err error) {
+		all = append(all, workload{name: "interface/" + w.name, rounds: 20, run: func(ctx context.Context, rounds int) (_ []row, err error) {
 			if os.Geteuid() != 0 {
 				return needsRoot, nil
 			} else if err := b.open(b); err != nil {
@@ -106,8 +107,8 @@ func (w sweep) run(ctx context.Context, p *platform, rounds int) (rows []row, er
 	time.Sleep(p.store.settleTime())
 	for _, metric := range []string{"instructions", "time"} {
 		var derived struct {
-			Program   string
-			MeanError float64
+			Program               string
+			MeanError, NovelError float64
 		}
 		var unseen []unseenCall
 		_, err := p.store.run(ctx, func(line []byte) error { return json.Unmarshal(line, &derived) },
@@ -122,13 +123,16 @@ func (w sweep) run(ctx context.Context, p *platform, rounds int) (rows []row, er
 			return rows, err
 		}
 		progress("%s", derived.Program)
-		if metric == "time" {
-			rows = append(rows, figure{"mean error in the median time of each size", formatShare, medianTimeTarget}.row(meanError(mediansBySize(unseen))))
-		} else {
-			rows = append(rows, figure{fmt.Sprintf("mean error in the instructions of %d calls", len(unseen)), formatShare, instructionsTarget}.row(meanError(unseen)))
+		for between, which := range []string{"at the fitted sizes", "at sizes in between"} {
+			some := slices.DeleteFunc(slices.Clone(unseen), func(c unseenCall) bool { return c.Inputs["between"] != float64(between) })
+			if metric == "time" {
+				rows = append(rows, figure{"error in the median time, " + which, formatShare, medianTimeTarget}.row(meanError(mediansBySize(some))))
+			} else {
+				rows = append(rows, figure{"error in instructions, " + which, formatShare, instructionsTarget}.row(meanError(some)))
+			}
 		}
-		rows = append(rows, figure{"  what it states for single calls", formatShare, 0}.row(derived.MeanError),
-			figure{"  its lines", formatCount, linesTarget}.row(float64(strings.Count(derived.Program, "\n"))))
+		stated := fmt.Sprintf("  its lines; it states %s for single calls, and %s for new requests", formatShare(derived.MeanError), formatShare(derived.NovelError))
+		rows = append(rows, figure{stated, formatCount, linesTarget}.row(float64(strings.Count(derived.Program, "\n"))))
 	}
 	return rows, nil
 }
@@ -144,8 +148,14 @@ func (w sweep) call(p *platform, names [2]string, rounds int) (since string, err
 		if round == warmingRounds {
 			since = time.Now().Format(time.RFC3339Nano)
 		}
-		for _, i := range rand.Perm(sizes) {
-			if _, err := c.time(fmt.Appendf(nil, "GET /function/%s?"+w.query+" HTTP/1.1\r\nHost: localhost\r\n\r\n", names[i%2], w.size(i))); err != nil {
+		for _, i := range rand.Perm(sizes + (sizes+1)/2) {
+			name, place := names[1], i
+			if i >= sizes {
+				name, place = names[0], 2*(i-sizes)
+			}
+			// One parameter says whether the size is among the fitted ones. No function looks at it.
+			request := "GET /function/%s?" + w.query + "&between=%d HTTP/1.1\r\nHost: localhost\r\n\r\n"
+			if _, err := c.time(fmt.Appendf(nil, request, name, w.size(place), place%2)); err != nil {
 				return "", err
 			}
 		}

@@ -49,7 +49,9 @@ func measureReruns(ctx context.Context, s *store, argv []string, rounds int) ([]
 			return nil, err
 		}
 	}
-	withRate := func(ns float64) string { return fmt.Sprintf("%s (%.0f/s)", formatNanoseconds(ns), float64(time.Second)/ns) }
+	withRate := func(ns float64) string {
+		return fmt.Sprintf("%s (%.0f/s)", formatNanoseconds(ns), float64(time.Second)/ns)
+	}
 	return []row{
 		figure{fmt.Sprintf("a call, of %d", rerunCalls), withRate, float64(rerunTarget)}.spreadRow(each),
 		faultRow("calls that are not the same", rounds*rerunCalls-same),

@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
@@ -96,6 +97,8 @@ type Interface struct {
 	MeanError  float64 `json:"meanError"`
 	WorstError float64 `json:"worstError"`
 	Covered    float64 `json:"covered"` // the share that cost no more than was predicted
+	// NovelError is for where most requests repeat. It is the mean error on those of which none like it was fitted.
+	NovelError *float64 `json:"novelError,omitempty"`
 }
 
 // A Class is of inputs that cost alike. Its conditions and its formula are in Python.
@@ -141,8 +144,7 @@ func derive(function string, fitted, unseen []fit.Sample, o Options) *Interface 
 		Function: function, Metric: o.Metric, Form: o.Form, Percentile: o.Percentile, Resolution: o.Resolution,
 		Fitted: len(fitted), Unseen: len(unseen),
 	}
-	tree := fit.Fit(fitted, o.fitting())
-	raise(tree, o.Percentile/100)
+	tree := o.fit(fitted)
 	for _, c := range tree.Classes() {
 		in.Classes = append(in.Classes, Class{append([]string{}, c.Conditions...), c.Formula.String(), len(c.Samples), fit.Ranges(c.Samples, c.Formula.Names())})
 	}
@@ -153,8 +155,65 @@ func derive(function string, fitted, unseen []fit.Sample, o Options) *Interface 
 			in.Covered += share
 		}
 	}
+	in.NovelError = o.novelError(slices.Concat(fitted, unseen))
 	in.Program = in.program(tree)
 	return in
+}
+
+// fit leaves the time of upstream calls to be added as it is. As a term like any other, it would also stand for
+// whatever slows both sides alike.
+func (o Options) fit(samples []fit.Sample) *fit.Tree {
+	own := make([]fit.Sample, len(samples))
+	for i, s := range samples {
+		upstream, _ := s.Inputs[inputs.UpstreamTime].(float64)
+		own[i] = fit.Sample{Inputs: maps.Clone(s.Inputs), Cost: max(s.Cost-upstream, s.Cost/100)}
+		delete(own[i].Inputs, inputs.UpstreamTime)
+	}
+	tree := fit.Fit(own, o.fitting())
+	raise(tree, o.Percentile/100)
+	for i, s := range samples {
+		if upstream, _ := s.Inputs[inputs.UpstreamTime].(float64); s.Inputs[inputs.UpstreamTime] != nil {
+			own[i].Inputs[inputs.UpstreamTime] = upstream
+			if leaf := tree.Leaf(s.Inputs); upstream > 0 && !slices.Contains(leaf.Formula.Names(), inputs.UpstreamTime) {
+				leaf.Formula = leaf.Formula.Plus(inputs.UpstreamTime)
+			}
+		}
+	}
+	return tree
+}
+
+// novelError keeps back some kinds of request at a time. A call that is kept back alone is no test of a formula,
+// if others that are just like it have been fitted.
+func (o Options) novelError(samples []fit.Sample) *float64 {
+	kinds, kindOf := map[string]int{}, make([]int, len(samples))
+	for i, s := range samples {
+		request := maps.Clone(s.Inputs)
+		maps.DeleteFunc(request, func(name string, _ any) bool { return inputs.IsVariable(name) })
+		key := fmt.Sprint(request)
+		if _, known := kinds[key]; !known {
+			kinds[key] = len(kinds)
+		}
+		kindOf[i] = kinds[key]
+	}
+	if o.Percentile != 50 || len(kinds) < keptBackOneIn || len(kinds) > len(samples)/2 {
+		return nil
+	}
+	var sum float64
+	for round := range keptBackOneIn {
+		var fitted, novel []fit.Sample
+		for i, s := range samples {
+			if kindOf[i]%keptBackOneIn == round {
+				novel = append(novel, s)
+			} else {
+				fitted = append(fitted, s)
+			}
+		}
+		tree := o.fit(fitted)
+		for _, s := range novel {
+			sum += math.Abs(tree.At(s.Inputs)/s.Cost - 1)
+		}
+	}
+	return new(sum / float64(len(samples)))
 }
 
 // raise moves each formula from the median to a quantile. A class with few calls is taken to vary as all do.

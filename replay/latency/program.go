@@ -22,6 +22,9 @@ func (in *Interface) program(tree *fit.Tree) string {
 	} else {
 		fmt.Fprintf(&b, "# Fitted to %d calls. Of %d others, %.0f%% cost no more than it says.\n", in.Fitted, in.Unseen, 100*in.Covered)
 	}
+	if in.NovelError != nil {
+		fmt.Fprintf(&b, "# Those repeat the same requests. For one that it has not seen, expect %.1f%%.\n", 100**in.NovelError)
+	}
 	if seen := fit.Ranges(tree.Samples, names); seen != "" {
 		fmt.Fprintf(&b, "# It has seen only %s.\n", seen)
 	}

@@ -184,7 +184,7 @@ func (s *Summary) Text() string {
 		fmt.Fprintf(w, "%s\t%.0f%%\t  %s\n", formatTime(spent), 100*float64(spent)/float64(max(s.Duration, 1)), cell(text))
 	}
 	for _, kind := range []Kind{Queueing, ColdStart, Computation, SystemCall, Lock, RunQueue} {
-		if spent := s.Kinds[kind]; spent > 0 {
+		if spent := s.Kinds[kind]; spent >= time.Microsecond {
 			row(spent, string(kind))
 		}
 		for _, f := range s.Findings {

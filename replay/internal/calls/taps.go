@@ -159,15 +159,16 @@ func (t *tapper) function(m *image.Module, addr uint64) int32 {
 }
 
 // The servers that templates put around a handler are among a recording's source files, but are not the user's.
-var templatePath = regexp.MustCompile(`/(templates/(python|node|go)|reprise-template|home/app)/(index\.py|index\.js|reseed\.py|reseed\.js|main\.go)$`)
+const templatePath = `/(templates/(python|node|go)|reprise-template|home/app)/(index\.py|index\.js|reseed\.py|reseed\.js|main\.go)$`
 
 // describe marks the user's functions: those whose source is recorded, or else those of the program itself.
 func (t *tapper) describe() {
 	texts, _ := t.sweep.Guest().Texts() // without them, nothing is marked
+	template := regexp.MustCompile(templatePath)
 	for i := range t.Functions {
 		f := &t.Functions[i]
 		_, recorded := texts[path.Clean(f.File)]
-		f.Own = recorded && !templatePath.MatchString(f.File)
+		f.Own = recorded && !template.MatchString(f.File)
 	}
 	if modules := t.space.Modules(); len(texts) == 0 && len(modules) > 1 && t.python == nil && t.v8 == nil && !modules[0].IsGo() {
 		for e, number := range t.numbered {

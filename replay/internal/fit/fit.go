@@ -106,23 +106,27 @@ func Fit(samples []Sample, o Options) *Tree {
 func (o Options) leaf(samples []Sample) *Tree {
 	var sizes []string
 	for _, name := range names(samples) {
-		values := valuesOf(samples, name)
-		isSize := len(values) > 1 && !o.Constant && (o.Ordinal == nil || !o.Ordinal(name))
-		for value := range values {
-			number, isNumber := value.(float64)
-			isSize = isSize && isNumber && number >= 0
-		}
-		if isSize {
+		if !o.Constant && (o.Ordinal == nil || !o.Ordinal(name)) && isSize(samples, name) {
 			sizes = append(sizes, name)
 		}
 	}
-	return o.leafWith(samples, candidates(samples, sizes))
-}
-
-func (o Options) leafWith(samples []Sample, terms []term) *Tree {
-	r := newRegression(samples, terms, o)
+	r := newRegression(samples, candidates(samples, sizes), o)
 	best := r.best()
 	return &Tree{Formula: r.formula(best), Samples: samples, merit: r.merit(best)}
+}
+
+// isSize reports whether an input is always a number that is not negative, and varies enough to show a law. One
+// that hardly does, as the length of a key, could only stand in for something else.
+func isSize(samples []Sample, name string) bool {
+	const leastSpread = 1.25
+	least, greatest := math.Inf(1), 0.0
+	for _, s := range samples {
+		number, isNumber := s.Inputs[name].(float64)
+		if least, greatest = min(least, number), max(greatest, number); !isNumber {
+			return false
+		}
+	}
+	return least >= 0 && greatest > leastSpread*least
 }
 
 func names(samples []Sample) []string {
@@ -193,7 +197,7 @@ func Ranges(samples []Sample, names []string) string {
 			}
 		}
 		if least <= greatest {
-			ranges = append(ranges, name+" from "+Literal(least)+" to "+Literal(greatest))
+			ranges = append(ranges, name+" from "+Literal(round(least, 9))+" to "+Literal(round(greatest, 9)))
 		}
 	}
 	return strings.Join(ranges, ", ")

@@ -89,3 +89,15 @@ func TestInputThatMerelyCorrelatesLoses(t *testing.T) {
 		t.Error(describe(tree))
 	}
 }
+
+func TestOneOddValueDoesNotSpeakForItsNeighbours(t *testing.T) {
+	var samples []Sample
+	for i := range 36 {
+		n := float64(int(200) << (i % 6))
+		samples = append(samples, Sample{inputs{"n": n, "key_length": 13 + float64(i%6/3)}, 10*n + 300*math.Floor(200/n)})
+	}
+	tree := Fit(samples, Options{Resolution: 0.02, MaxClasses: 8})
+	if got := tree.At(inputs{"n": 250.0}); math.Abs(got/2500-1) > 0.01 || strings.Contains(describe(tree), "key_length") {
+		t.Errorf("%s gives %v for 250", describe(tree), got)
+	}
+}

@@ -104,10 +104,17 @@ func (o Options) try(t *Tree, test Test) *split {
 			no = append(no, s)
 		}
 	}
+	// One value that costs otherwise says nothing of those beside it.
+	if test.Less && len(valuesOf(yes, test.Name)) > 1 && len(valuesOf(no, test.Name)) == 1 {
+		yes, no = no, yes
+	}
+	if test.Less && len(valuesOf(yes, test.Name)) == 1 && len(valuesOf(no, test.Name)) > 1 {
+		test = Test{Name: test.Name, Value: yes[0].Inputs[test.Name]}
+	}
 	s := &split{test: test, yes: o.leaf(yes), no: o.leaf(no)}
 	both := s.yes.merit.plus(s.no.merit).plus(merit{freedoms: 1})
 	price := max(both.price-t.merit.price, 0) + o.doubt(test.Name)
-	if test.Less {
+	if _, isNumber := test.Value.(float64); isNumber {
 		price += math.Log(float64(len(t.Samples)))
 	} else if test.Value == nil {
 		price++ // a mode that the fields go with reads better

@@ -67,6 +67,11 @@ func (f Formula) Scaled(by float64) Formula {
 	return scaled
 }
 
+// Plus returns it with an input added as it is.
+func (f Formula) Plus(name string) Formula {
+	return Formula{append(slices.Clone(f.terms), term{{name: name, power: 1}}), append(slices.Clone(f.coefficients), 1)}
+}
+
 func round(x float64, digits int) float64 {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', digits, 64), 64)
 	return rounded
@@ -85,7 +90,7 @@ func (f Formula) String() string {
 		for _, each := range f.terms[i] {
 			product = append(product, each.String())
 		}
-		sum = append(sum, strings.Join(product, " * "))
+		sum = append(sum, strings.TrimPrefix(strings.Join(product, " * "), "1 * "))
 	}
 	return cmp.Or(strings.Join(sum, " + "), "0")
 }

@@ -6,10 +6,12 @@ import (
 	"slices"
 
 	"github.com/go-delve/delve/pkg/dwarf/frame"
-	"github.com/go-delve/delve/pkg/dwarf/regnum"
 
 	"github.com/reprise-faas/reprise/replay/internal/player"
 )
+
+// DWARF's numbers for rbp and rsp.
+const dwarfBP, dwarfSP = 6, 7
 
 // A Space finds the modules of a guest that loads and unloads them as it runs.
 type Space struct {
@@ -101,14 +103,14 @@ func (m *Module) unwind(word func(uint64) uint64, pc, sp, bp uint64) (top, calle
 		return 0, 0, false
 	}
 	rules, err := entry.EstablishFrame(pc - m.Bias)
-	if err != nil || rules.CFA.Rule != frame.RuleCFA || rules.CFA.Reg != regnum.AMD64_Rsp && rules.CFA.Reg != regnum.AMD64_Rbp {
+	if err != nil || rules.CFA.Rule != frame.RuleCFA || rules.CFA.Reg != dwarfSP && rules.CFA.Reg != dwarfBP {
 		return 0, 0, false
 	}
-	if rules.CFA.Reg == regnum.AMD64_Rbp {
+	if rules.CFA.Reg == dwarfBP {
 		sp = bp
 	}
 	base := sp + uint64(rules.CFA.Offset)
-	if rule := rules.Regs[regnum.AMD64_Rbp]; rule.Rule == frame.RuleOffset {
+	if rule := rules.Regs[dwarfBP]; rule.Rule == frame.RuleOffset {
 		bp = word(base + uint64(rule.Offset))
 	}
 	return base - 8, bp, true

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/reprise-faas/reprise/internal/mask"
 	"github.com/reprise-faas/reprise/internal/report"
@@ -70,7 +71,7 @@ func Of(t stage.Target) Set {
 // OfCall takes a call's report, and how many its replica had got before.
 func OfCall(r *report.Report, earlier int) Set {
 	set := Set{ColdStart: earlier == 0, EarlierCalls: float64(earlier), "method": r.Method}
-	addVariables(set, r.Timeline)
+	addVariables(set, r.Timeline, r.Duration)
 	path, query, _ := strings.Cut(r.Target, "?")
 	addPath(set, path)
 	if r.Request != nil {
@@ -83,8 +84,9 @@ func OfCall(r *report.Report, earlier int) Set {
 	return set
 }
 
-func addVariables(set Set, timeline []recording.Moment) {
-	var objectBytes, objectReads, calls, bytes, milliseconds float64
+func addVariables(set Set, timeline []recording.Moment, took time.Duration) {
+	var objectBytes, objectReads, calls, bytes float64
+	var waited, until time.Duration
 	for _, m := range timeline {
 		switch {
 		case m.Kind == recording.MomentObjectRead && m.Object != nil:
@@ -94,8 +96,12 @@ func addVariables(set Set, timeline []recording.Moment) {
 		case m.Kind != recording.MomentObjectWrite && m.Kind != recording.MomentProcess:
 			continue
 		}
-		milliseconds += m.Duration.Seconds() * 1000
+		// Several may be under way at once, and one may go on after the response.
+		if end := min(m.At+m.Duration, took); end > until {
+			waited, until = waited+end-min(max(m.At, until), end), end
+		}
 	}
+	milliseconds := float64(waited.Microseconds()) / 1000
 	maps.Copy(set, Set{ObjectBytes: objectBytes, ObjectReads: objectReads, UpstreamCalls: calls, UpstreamBytes: bytes, UpstreamTime: milliseconds})
 }
 
