@@ -226,7 +226,7 @@ need_platform() {
 
 c_compiler=(gcc binutils libc6-dev linux-libc-dev)
 guests=(musl-tools python3 nodejs strace)
-test_subjects=(g++ gdb python3-boto3 python3-numpy libjpeg62-turbo libssl3
+test_subjects=(g++ gdb valgrind python3-boto3 python3-numpy libjpeg62-turbo libssl3
     python3-flask uvicorn node-express
     python3-requests python3-redis python3-psycopg2 python3-psycopg python3-asyncpg redis-tools)
 # Debian's alternatives make OpenBLAS the BLAS of every program on the machine, numpy included.
@@ -237,7 +237,7 @@ case ${1-} in
 build) ;;
 platform) ((EUID == 0)) || die "the platform needs root: use sudo" ;;
 demo) if ((EUID == 0)); then need_packages python3; fi && need_python ;;
-generate) need_packages "${c_compiler[@]}" libzydis-dev ;;
+generate) need_packages "${c_compiler[@]}" libzydis-dev clang llvm libbpf-dev ;;
 fmt) need_packages git clang-format ;;
 bench) need_packages "${c_compiler[@]}" "${guests[@]}" python3-{boto3,numpy,pil,igraph,jinja2} ;;
 test) need_packages "${c_compiler[@]}" "${guests[@]}" "${test_subjects[@]}" ;;
@@ -245,7 +245,7 @@ test-long)
     need_packages "${c_compiler[@]}" "${guests[@]}" "${test_subjects[@]}" "${long_test_subjects[@]}"
     need_other_interpreters
     ;;
-lint) need_packages "${c_compiler[@]}" libzydis-dev g++ git clang-format flake8 mypy shellcheck ;;
+lint) need_packages "${c_compiler[@]}" libzydis-dev clang llvm libbpf-dev g++ git clang-format flake8 mypy shellcheck ;;
 *) die "usage: $0 build|platform|demo|test|test-long|lint|bench|generate|fmt" ;;
 esac
 need_go

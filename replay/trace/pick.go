@@ -57,7 +57,8 @@ func byDuration(a, b *recording.Invocation) int { return cmp.Compare(a.Duration,
 // but from 2 to 10 times the upper quartile.
 func slowFrom(sorted []*recording.Invocation) time.Duration {
 	low, high := float64(max(sorted[len(sorted)/4].Duration, 1)), float64(sorted[(len(sorted)-1)*3/4].Duration)
-	return time.Duration(min(high*min(max(math.Pow(high/low, 3), 2), 10), math.MaxInt64/2))
+	spread := high / low
+	return time.Duration(min(high*min(max(spread*spread*spread, 2), 10), math.MaxInt64/2))
 }
 
 func behaviours(all []*recording.Invocation) (found []*behaviour) {

@@ -41,7 +41,7 @@ func keepLongest(all []slice, most int) []slice {
 func (s *story) criticalPath(most int) track {
 	t := track{name: "critical path"}
 	for _, step := range s.path {
-		t.slices = append(t.slices, slice{interval: step.interval, name: step.Finding.String(), kind: step.Kind})
+		t.slices = append(t.slices, slice{interval: step.interval, name: step.String(), kind: step.Kind})
 	}
 	t.slices = keepLongest(t.slices, most)
 	t.sort()

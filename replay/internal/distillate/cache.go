@@ -129,10 +129,10 @@ func (h *Hierarchy) Project(records []Record) error {
 	for i := range records {
 		r, level := &records[i], L1d
 		first, last := r.lines(h.shift)
-		switch {
-		case r.Kind == End:
+		switch r.Kind {
+		case End:
 			continue
-		case r.Kind == Fetch:
+		case Fetch:
 			level, h.pc = L1i, r.Addr+uint64(r.Size)-uint64(r.Last)
 			h.Instructions, h.Tallies[L1i].Accesses = h.Instructions+uint64(r.Count), h.Tallies[L1i].Accesses+uint64(r.Count)
 			h.hasRepeated = false
