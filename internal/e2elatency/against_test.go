@@ -59,14 +59,17 @@ func TestRegressionInOneClassIsCaught(t *testing.T) {
 			t.Errorf("%+v", c)
 		}
 	}
-	wantCaught(s.compare(1, "--against-source", slower))
-	if same := s.compare(0, append([]string{"--"}, template(t, "python", fixture(t, "classes"))...)...); same.Changes[0].Ratio > 1.03 {
-		t.Errorf("%+v", same)
-	}
-	if broken := s.compare(2, "--against-source", changed(t, `order["items"]`, `order["item"]`), "--calls", "9"); broken.LeftOut == 0 {
-		t.Errorf("%+v", broken)
-	}
 	image := filepath.Join(e2etest.Dir(t), "slower.tar")
 	s.run("build", slower, "-o", image)
 	wantCaught(s.compare(1, "--against", image))
+	if same := s.compare(0, append([]string{"--calls", "9", "--"}, template(t, "python", fixture(t, "classes"))...)...); same.Changes[0].Ratio > 1.03 {
+		t.Errorf("%+v", same)
+	}
+	if !e2etest.Long() {
+		return
+	}
+	wantCaught(s.compare(1, "--against-source", slower))
+	if broken := s.compare(2, "--against-source", changed(t, `order["items"]`, `order["item"]`), "--calls", "9"); broken.LeftOut == 0 {
+		t.Errorf("%+v", broken)
+	}
 }

@@ -62,6 +62,7 @@ func TestFiguresAreWithinFivePercentOfCachegrind(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			onlyIfLong(t, name == "python")
 			s := newSite(t)
 			// The recorder's processor has no fast strings. On valgrind's, glibc would copy with other code.
 			s.Env = append(s.Env, "PYTHONHASHSEED=0", "GLIBC_TUNABLES=glibc.cpu.x86_rep_movsb_threshold=1073741824:glibc.cpu.x86_rep_stosb_threshold=1073741824")
@@ -143,7 +144,7 @@ func TestProjectorInTheManual(t *testing.T) {
 func (s site) wantLeaks(ref, secret string, want ...string) {
 	s.t.Helper()
 	result := s.try("cache", ref, "--secret", secret)
-	own, _, _ := strings.Cut(result.Stdout, "Outside it")
+	own := regexp.MustCompile(`(?m)^(These|Outside) `).Split(result.Stdout, 2)[0]
 	if wantTexts(s.t, own, want...); result.Status != min(len(want), 1) || len(want) == 1 && strings.Count(own, " times: ") != 1 {
 		s.t.Error(result)
 	}
@@ -156,8 +157,10 @@ func TestLookupBySecretIsFlaggedAndItsTwinIsNot(t *testing.T) {
 		for _, flags := range [][]string{{"-g", "-O0"}, {"-g", "-O2"}, {"-g", "-O3", "-mavx2"}} {
 			t.Run(with.Name+flags[1], func(t *testing.T) {
 				t.Parallel()
+				onlyIfLong(t, (flags[1] == "-O2") != (with.Name == e2etest.Glibc.Name) || flags[1] == "-O3")
 				s, program, file := newSite(t), e2etest.C(t, with, "testdata/secrets.c", flags...), filepath.Join(e2etest.Dir(t), "api.key")
-				s.Env = append(s.Env, "KEY="+key)
+				// The key lies just after the arguments, so comparing those reads some of it.
+				s.Launcher = []string{"env", "-i", "KEY=" + key, s.Env[0]}
 				must(t, os.WriteFile(file, []byte("\xff\x00"+key[2:]), 0o644))
 				record := func(args ...string) string {
 					ref, _ := s.record(append([]string{program}, args...)...)

@@ -67,6 +67,7 @@ func TestTraceEqualsInstrumentedLog(t *testing.T) {
 		for _, level := range []string{"-O0", "-O2"} {
 			t.Run(with.Name+level, func(t *testing.T) {
 				t.Parallel()
+				onlyIfLong(t, level == "-O0" && with.Name != e2etest.Glibc.Name)
 				s, program := newSite(t), e2etest.C(t, with, "testdata/instrumented.c", level, "-finstrument-functions", "-pthread")
 				ref, log := s.record(program)
 				var got, want []string
@@ -144,6 +145,7 @@ func TestTraceEqualsGoLog(t *testing.T) {
 	for name, flags := range map[string][]string{"whole": nil, "stripped": {"-ldflags=-s -w"}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			onlyIfLong(t, name == "whole")
 			s := newSite(t)
 			ref, log := s.record(e2etest.Go(t, "./testdata/gocalls", append(flags, "-gcflags=-l")...))
 			var got []string

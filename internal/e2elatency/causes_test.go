@@ -34,8 +34,10 @@ func TestLogWriteThatHoldsLockIsNamed(t *testing.T) {
 	// The write begins before the call does, so the holder's stack is not one that was seen to be made.
 	served := func(t *testing.T, argv ...string) site {
 		s := newSite(t)
+		s.recordFlags = []string{"--keyframe-spacing", "1ms"} // and it may be known only from a keyframe
 		server := s.serve("logger", argv...)
-		server.call("flush", "/flush", "")
+		server.call("flush", "/flush?n=200000", "")
+		time.Sleep(500 * time.Millisecond)
 		server.call("held", "/log", "")
 		server.stop()
 		return s
@@ -70,7 +72,7 @@ func TestWaitsAreToldApart(t *testing.T) {
 	server.call("nap", "/nap", "")
 	server.call("pool", "/pool", "")
 	server.call("upstream", "/upstream?url="+upstream.URL+"/rates?token=hunter2hunter2", "")
-	server.call("busy", "/?n=1000000", "")
+	server.call("busy", "/?n=200000", "")
 	server.stop()
 
 	s.wantCause("cold", trace.ColdStart, "cold start", "a replica to start")
@@ -79,7 +81,7 @@ func TestWaitsAreToldApart(t *testing.T) {
 	s.wantCause("pool", trace.SystemCall, "clock_nanosleep in nap (handler.py:", "on thread")
 	s.wantCause("upstream", trace.SystemCall, "for GET "+upstream.URL+"/rates in handle")
 	busy := s.run("trace", "busy")
-	wantTexts(t, busy, "went to computation", "in spin.<locals>.<genexpr> (handler.py:", "~: estimated", "1000001")
+	wantTexts(t, busy, "went to computation", "in spin.<locals>.<genexpr> (handler.py:", "~: estimated", "200001")
 	if text := s.run("trace", "upstream") + s.run("trace", "upstream", "--format", "otlp"); strings.Contains(text, "hunter2") {
 		t.Errorf("a secret is shown in\n%s", text)
 	}

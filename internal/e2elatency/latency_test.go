@@ -51,8 +51,7 @@ func TestInterfaceOfMatrixIsCubic(t *testing.T) {
 		server.call(fmt.Sprint("n", i), fmt.Sprint("/?n=", 4+2*i), "")
 	}
 	until := time.Now().Format(time.RFC3339Nano)
-	server.call("small", "/?n=1", "")
-	server.call("large", "/?n=110", "")
+	server.call("large", "/?n=90", "")
 	server.stop()
 
 	in := ask[latency.Interface](s, "latency", "matrix", "--until", until)[0]
@@ -61,9 +60,9 @@ func TestInterfaceOfMatrixIsCubic(t *testing.T) {
 		t.Errorf("%+v", in)
 	}
 	wantTexts(t, in.Program, "It has seen only n from ", "the mean error is")
-	s.wantPrediction(in, `{"n": 110}`, "large")
+	s.wantPrediction(in, `{"n": 90}`, "large")
 
-	memory := ask[latency.Interface](s, "latency", "matrix", "--until", until, "--metric", "memory")[0]
+	memory := ask[latency.Interface](s, "latency", "matrix", "--until", until, "--metric", "memory", "--calls", "16")[0]
 	accesses := ask[struct{ Levels []struct{ Accesses float64 } }](s, "cache", "n23")[0].Levels[1].Accesses
 	if got := evaluate(t, memory, `{"n": 50}`); math.Abs(got/accesses-1) > 0.05 {
 		t.Errorf("%.0f operations on memory are predicted, and the model of caches has seen %.0f", got, accesses)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -35,6 +36,13 @@ func wantTexts(t *testing.T, got string, texts ...string) {
 	}
 }
 
+// onlyIfLong is for a case that repeats another with a slower program.
+func onlyIfLong(t *testing.T, slow bool) {
+	if slow && !e2etest.Long() {
+		t.Skip("this is for make test-long")
+	}
+}
+
 // longTool returns one of the interpreters that the long tests install.
 func longTool(t *testing.T, version, program string) string {
 	if !e2etest.Long() {
@@ -59,7 +67,8 @@ func template(t *testing.T, language, folder string) []string {
 // A site is a data folder.
 type site struct {
 	e2etest.Command
-	t *testing.T
+	t           *testing.T
+	recordFlags []string // for servers
 }
 
 func newSite(t *testing.T) site {
@@ -119,7 +128,7 @@ type server struct {
 }
 
 func (s site) serve(name string, argv ...string) *server {
-	p := s.Reprise(s.t, append([]string{"record", "--name", name, "--"}, argv...)...).Start(s.t)
+	p := s.Reprise(s.t, slices.Concat([]string{"record", "--name", name}, s.recordFlags, []string{"--"}, argv)...).Start(s.t)
 	return &server{p, s.t, "http://" + strings.TrimPrefix(p.Line(), "listening on "), http.Client{Transport: new(http.Transport)}}
 }
 

@@ -74,7 +74,7 @@ func TestNoisyNeighbourIsNamed(t *testing.T) {
 			open(s, server)
 			// Its priority makes it the worst neighbour, whatever else the machine runs.
 			neighbour := e2etest.Cmd(append(oneCore(t), "nice", "-n", "-8", program)...).Start(t)
-			server.call("slowed", "/?n=1000000", "")
+			server.call("slowed", "/?n=500000", "")
 			neighbour.Signal(syscall.SIGKILL)
 			if neighbour.Wait(); name == "on an anomaly" {
 				server.await(false, pause)

@@ -51,6 +51,13 @@ func TestExplainingLatencyThroughTheGateway(t *testing.T) {
 			})
 		})
 	}
+
+	p.deploy(kinds[0], p.build("python", "first"), annotated("granularity", kinds[0]))
+	eventually(t, "the new image answers", func() bool {
+		answer := p.call(kinds[0] + "?n=1").want(200)
+		return strings.Contains(answer.body, "first") && p.ended(answer.invocation()).Status == 200
+	})
+	wantTexts(t, p.try("latency", kinds[0], "--samples").Stderr, "went to another image")
 }
 
 // callBesideNeighbours keeps each core busy meanwhile.

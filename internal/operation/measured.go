@@ -2,6 +2,7 @@ package operation
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -79,6 +80,22 @@ func (s *session) newest(open *store.Store, q Sampled) (calls []*recording.Invoc
 	return calls, nil
 }
 
+// ofLastImage leaves out the calls of other versions, whose costs follow other laws.
+func (s *session) ofLastImage(open *store.Store, calls []*recording.Invocation) []*recording.Invocation {
+	images := map[uuid.UUID]string{}
+	for _, inv := range calls {
+		if _, known := images[inv.Recording]; !known {
+			manifest, _ := open.Manifest(s.ctx, inv.Recording) // whoever opens it will say why not
+			images[inv.Recording] = manifest.Image
+		}
+	}
+	all, last := len(calls), images[calls[len(calls)-1].Recording]
+	if calls = slices.DeleteFunc(calls, func(inv *recording.Invocation) bool { return images[inv.Recording] != last }); len(calls) < all {
+		s.Remark(fmt.Sprintf("%d calls are left out, as they went to another image than the newest did; --until chooses an earlier one", all-len(calls)))
+	}
+	return calls
+}
+
 // source returns the newest calls of a function that have ended and can be replayed.
 func (s *session) source(q Sampled) (source trace.Source, err error) {
 	options, err := s.replayOptions(q.Memory)
@@ -114,6 +131,7 @@ func (s *session) source(q Sampled) (source trace.Source, err error) {
 	if len(source.Calls) == 0 {
 		return source, Errorf(NotFound, "no call of %s has ended and can be replayed; `reprise ls --json` says why", q.Function)
 	}
+	source.Calls = s.ofLastImage(open, source.Calls)
 
 	opened := map[uuid.UUID]trace.Target{}
 	source.Open = func(inv *recording.Invocation) (t trace.Target, err error) {

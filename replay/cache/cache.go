@@ -69,7 +69,7 @@ type Secrecy struct {
 
 // A Leak is a place where a branch or an address has depended on a secret.
 type Leak struct {
-	Kind string `json:"kind"` // branch or address
+	Kind string `json:"kind"` // branch, address, or overread: a branch that may have stopped short of the secret
 	Place
 	Count uint64 `json:"count"`
 	// Own means that it lies in the user's code, or in what that has called at Caller.
@@ -77,9 +77,25 @@ type Leak struct {
 	Caller Place `json:"caller,omitzero"`
 }
 
+// The groups of leaks, in the order in which they are listed.
+const (
+	inOwnCode = iota
+	unsure
+	elsewhere
+)
+
+func (l Leak) group() int {
+	if !l.Own {
+		return elsewhere
+	} else if l.Kind == "overread" {
+		return unsure
+	}
+	return inOwnCode
+}
+
 // Leaks reports whether the user's code gives a secret away.
 func (r *Report) Leaks() bool {
-	return r.Secrecy != nil && len(r.Secrecy.Leaks) > 0 && r.Secrecy.Leaks[0].Own
+	return r.Secrecy != nil && len(r.Secrecy.Leaks) > 0 && r.Secrecy.Leaks[0].group() == inOwnCode
 }
 
 func newReport(t Target) *Report {

@@ -121,12 +121,7 @@ func (f *leakFinder) secrecy(reads uint64) *Secrecy {
 		s.Leaks = append(s.Leaks, leak)
 	}
 	// The user's own lines come first, and then what those have called.
-	rank := func(l Leak) int {
-		if !l.Own {
-			return 2
-		}
-		return min(len(l.Caller.Function), 1)
-	}
+	rank := func(l Leak) int { return 2*l.group() + min(len(l.Caller.Function), 1) }
 	slices.SortFunc(s.Leaks, func(a, b Leak) int {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(b.Count, a.Count), cmp.Compare(a.String(), b.String()))
 	})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -62,26 +63,25 @@ func (r *Report) writeFigures(w io.Writer) {
 }
 
 func (s *Secrecy) write(w io.Writer) {
-	own := 0
-	for own < len(s.Leaks) && s.Leaks[own].Own {
-		own++
-	}
-	list := func(leaks []Leak, most int) {
+	for group, heading := range []string{
+		inOwnCode: "In your code, these depend on the secret:",
+		unsure:    "These branch on a vector with the secret in it, but perhaps only beyond the end of their own data:",
+		elsewhere: "Outside your code, as in the loader or a server's parser, these depend on it:",
+	} {
+		leaks, most := slices.DeleteFunc(slices.Clone(s.Leaks), func(l Leak) bool { return l.group() != group }), mostOtherLeaks
+		if group == inOwnCode {
+			most = mostOwnLeaks
+		}
+		if len(leaks) > 0 {
+			fmt.Fprintln(w, heading)
+		} else if group == inOwnCode {
+			fmt.Fprintf(w, "No branch or address in your code depends on the secret, which is read %d times in this run.\n", s.Reads)
+		}
 		for _, l := range leaks[:min(len(leaks), most)] {
 			fmt.Fprintf(w, "%d\t times: %s\n", l.Count, l)
 		}
 		if len(leaks) > most {
 			fmt.Fprintf(w, "  and at %d more places, which --json lists\n", len(leaks)-most)
 		}
-	}
-	if own == 0 {
-		fmt.Fprintf(w, "No branch or address in your code depends on the secret, which is read %d times in this run.\n", s.Reads)
-	} else {
-		fmt.Fprintln(w, "In your code, these depend on the secret:")
-		list(s.Leaks[:own], mostOwnLeaks)
-	}
-	if own < len(s.Leaks) {
-		fmt.Fprintln(w, "Outside it, as in the loader or a server's parser, these do:")
-		list(s.Leaks[own:], mostOtherLeaks)
 	}
 }

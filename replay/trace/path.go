@@ -145,7 +145,11 @@ func (s *story) take(i interval, spent time.Duration, f Finding, node int32) {
 		f = starting
 	}
 	if f.Kind != Computation {
-		name := "[" + strings.TrimSuffix(string(f.Kind)+": "+cmp.Or(f.Holder.What, f.What), ": ") + "]"
+		what := f.What
+		if f.Holder.What != "" {
+			what = "its holder " + f.Holder.What
+		}
+		name := "[" + strings.TrimSuffix(string(f.Kind)+": "+what, ": ") + "]"
 		s.Nodes[s.Child(node, s.Intern(calls.Function{Name: name, Language: calls.Wait}))].Time += spent
 	}
 	s.findings[starting] += cold

@@ -52,7 +52,7 @@ func ruleOf(pc uint64, inst *x86.Inst) rule {
 	}
 	isAlone := !inst.HasMemoryOperand() && inst.HasModRM && inst.ImmLen == 0 && bits.OnesCount64(uint64(r.sources&^x86.Flags)) == 1
 	name := strings.TrimPrefix(u.Mnemonic, "v")
-	r.gathersLanes = strings.Contains(name, "movmsk") || strings.HasPrefix(name, "kmov")
+	r.gathersLanes = strings.Contains(name, "movmsk") || strings.HasPrefix(name, "kmov") || name == "ptest"
 	r.findsBit = slices.Contains([]string{"bsf", "bsr", "tzcnt", "lzcnt", "popcnt"}, name)
 	switch {
 	case inst.Flow == x86.Branch, inst.Flow == x86.Loop, inst.Flow == x86.IndirectJump, inst.Flow == x86.IndirectCall:
@@ -87,7 +87,9 @@ func cancels(name string) bool {
 	})
 }
 
+// copies reports whether each byte of a result comes from the same byte of its sources.
 func copies(name string) bool {
 	return slices.Contains([]string{"mov", "movzx", "movd", "movq", "movups", "movupd", "movaps", "movapd", "lddqu", "push", "pop"}, name) ||
+		slices.Contains([]string{"pcmpeqb", "pcmpgtb", "pminub", "pmaxub", "pand", "pandn", "por", "pxor", "paddb", "psubb"}, name) ||
 		strings.HasPrefix(name, "movdq") || strings.HasPrefix(name, "movnt")
 }

@@ -28,6 +28,9 @@ type Kind string
 const (
 	Branch  Kind = "branch"
 	Address Kind = "address"
+	// Overread is a branch on a vector that has the secret only after its start. Functions on strings read whole
+	// vectors, and it is not known here whether the string had ended by then.
+	Overread Kind = "overread"
 )
 
 // maxCallers bounds the calls that are remembered of a thread.
@@ -53,7 +56,7 @@ type Call struct{ PC, sp uint64 }
 type registers struct {
 	marked x86.Registers
 	masks  [64]uint64    // of those
-	lanes  x86.Registers // of those, the ones that only say which lanes of a vector have matched
+	lanes  x86.Registers // of those, the ones that say which lanes of a vector have matched; their masks are the vector's
 }
 
 type thread struct {
@@ -134,35 +137,56 @@ func (t *Tracker) Hooks() translate.Hooks {
 	})
 }
 
+// maskOf returns the marks of some registers together.
+func (r *registers) maskOf(some x86.Registers) (mask uint64) {
+	for rest := uint64(r.marked & some); rest != 0; rest &= rest - 1 {
+		mask |= r.masks[bits.TrailingZeros64(rest)]
+	}
+	return mask
+}
+
+// judge reports whether an instruction has chosen the next by the secret.
+func (t *Tracker) judge(r *rule, loaded uint64, hasLanes bool) bool {
+	th := t.thread
+	mask, byLanes := th.maskOf(r.decides), th.marked&r.decides&^th.lanes == 0
+	switch {
+	case r.searches:
+		mask, byLanes = mask|loaded, r.decides&x86.AllVector != 0
+	case r.flow != x86.Next && loaded != 0:
+		mask = all
+	// A search with vectors is a loop with a branch for each byte.
+	case r.findsBit && hasLanes:
+		mask = th.maskOf(r.sources)
+	}
+	if mask != 0 && mask&1 == 0 && byLanes {
+		t.Leaked(Overread, r.pc, th.callers)
+	} else if mask != 0 {
+		t.Leaked(Branch, r.pc, th.callers)
+	}
+	return mask != 0
+}
+
 func (t *Tracker) apply(r *rule, accesses []distillate.Access) {
 	th := t.thread
-	var mask, loaded uint64
-	for rest := uint64(th.marked & r.sources); rest != 0; rest &= rest - 1 {
-		mask |= th.masks[bits.TrailingZeros64(rest)]
-	}
+	var loaded uint64
 	for _, a := range accesses {
 		if a.Kind != distillate.Write {
 			loaded |= t.memory.load(a.Addr, a.Size)
 		}
 	}
-	if mask |= loaded; loaded != 0 {
+	if loaded != 0 {
 		t.Reads++
 	}
-	isIndexed := th.marked&r.addresses != 0
+	mask, isIndexed := th.maskOf(r.sources)|loaded, th.marked&r.addresses != 0
 	if isIndexed {
 		t.Leaked(Address, r.pc, th.callers)
 	}
-	// A search with vectors is a loop with a branch for each byte. What that finds is a length, and would be
-	// clean. Otherwise every pointer behind a secret in a request would be marked.
 	hasLanes := mask != 0 && (r.gathersLanes || loaded == 0 && th.marked&r.sources&^th.lanes == 0)
-	decides := th.marked&r.decides != 0 || loaded != 0 && (r.searches || r.flow != x86.Next) || hasLanes && r.findsBit
-	if decides {
-		t.Leaked(Branch, r.pc, th.callers)
-	}
-	if decides && (r.searches || r.findsBit) || r.flow != x86.Next {
+	// What a search finds is a length. If that were marked, so would be every pointer behind a secret in a request.
+	if t.judge(r, loaded, hasLanes) && (r.searches || r.findsBit) || r.flow != x86.Next {
 		mask = 0
 		th.transfer(r, accesses)
-	} else if isIndexed || mask != 0 && !r.copies {
+	} else if isIndexed || mask != 0 && !r.copies && !hasLanes {
 		mask = all
 	}
 	for _, a := range accesses {
@@ -170,6 +194,8 @@ func (t *Tracker) apply(r *rule, accesses []distillate.Access) {
 			continue
 		} else if r.copies && a.Size > 64 && !isIndexed {
 			t.memory.copy(a.Addr, accesses[0].Addr, a.Size)
+		} else if hasLanes {
+			t.memory.store(a.Addr, a.Size, all)
 		} else {
 			t.memory.store(a.Addr, a.Size, mask)
 		}
