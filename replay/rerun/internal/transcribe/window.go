@@ -86,7 +86,8 @@ func (w *window) conclude() {
 	c := w.call
 	c.Reads, c.Writes = w.files.whole(), w.files.written()
 	// The recorder is sure of what it has put on a timeline if the call had a thread to itself.
-	sure := len(c.Call.Timeline) > 0 && !slices.ContainsFunc(c.Call.Timeline, func(m recording.Moment) bool { return m.Guessed })
+	sure := slices.ContainsFunc(c.Call.Timeline, func(m recording.Moment) bool { return m.Kind != recording.MomentStall }) &&
+		!slices.ContainsFunc(c.Call.Timeline, func(m recording.Moment) bool { return m.Guessed })
 	for i := range c.Answers {
 		if a := &c.Answers[i]; !c.Overlaps || a.Child || a.Claim == script.Likely && sure {
 			a.Claim = script.Own
