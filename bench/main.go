@@ -173,6 +173,7 @@ func (b *bench) workloads(pattern string) ([]workload, error) {
 		b.debugWorkloads(),
 		b.rerunWorkloads(),
 		b.witnessWorkloads(), b.auditWorkloads(),
+		b.traceWorkloads(), b.interfaceWorkloads(),
 		b.functionWorkloads(), // last, as their platform stays until the end
 	) {
 		all = append(all, w.name)

@@ -59,6 +59,7 @@ func rootCommand() *cobra.Command {
 	group("Record", upCommand(), recordCommand(), buildCommand(), doctorCommand())
 	group("Find and replay", lsCommand(), showCommand(), replayCommand(), diffCommand(), debugCommand(), rerunCommand(), exportCommand(), importCommand(), pinCommand())
 	group("Audit", auditCommand(), holdCommand())
+	group("Explain latency", traceCommand(), latencyCommand(), cacheCommand())
 	group("Keep the store", gcCommand(), eraseCommand(), withBundles(verifyCommand()), keysCommand())
 	group("Operate", pauseCommand(), resumeCommand(), sampleCommand(), controlsCommand(), usageCommand(), readsCommand())
 	group("Sign in", loginCommand(), logoutCommand(), tokenCommand())

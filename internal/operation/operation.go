@@ -182,6 +182,7 @@ func All() []Served {
 		Diff, ReplayTree,
 		Export, Pin, Import, Erase, Collect, Verify, VerifyReplays,
 		Audit, Evidence, ListHolds, PlaceHold, ReleaseHold,
+		Trace, Profile, WatchScheduler, Latency, ListCosts, Cache, Distil,
 		Pause, Resume, SetShare, ListControls, ListUsage, ListReads, Identify, CreateToken, ListTokens, RevokeToken,
 	}
 }

@@ -33,12 +33,12 @@ type Filter struct {
 	// only if it has a ? itself.
 	Path string
 	Grep *regexp.Regexp // for the lines on stdout and stderr
+	// Timelines selects nothing, but has each call come with all of its own.
+	Timelines bool
 
 	Since, Until time.Time // of the start; both are included
 	Around       time.Time // Limit keeps the calls nearest to this, and not the newest
 	Limit        int
-
-	Timelines bool // List gives them whole
 
 	// Explain has an empty result end with an ErrNotFound that says why, and has gaps in the period
 	// of any other remarked on.

@@ -23,6 +23,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/reprise-faas/reprise/internal/objects"
+	"github.com/reprise-faas/reprise/recorder/internal/sched"
 	"github.com/reprise-faas/reprise/recorder/internal/stub"
 	"github.com/reprise-faas/reprise/recorder/internal/traffic"
 	"github.com/reprise-faas/reprise/recording"
@@ -92,6 +93,7 @@ type Supervisor struct {
 
 	pause   pause
 	crashes crashGuard
+	sched   *sched.Watcher
 	oom     oomWatch
 	hearing *hearing      // nil without Config.Witness
 	markDue time.Duration // of the next call that will be overdue, or never
@@ -117,6 +119,7 @@ func New(tree *Tree, config Config) *Supervisor {
 		files: newFiles(tree, &config), markDue: never,
 		histories: map[uint32]*history{}, keyframes: map[uint32]*keyframe{}, heritages: map[uint32]heritage{},
 	}
+	s.sched = sched.New(sched.Config{Started: config.Started, InContainer: tree.isContainer(), Remark: s.remark})
 	if s.library = newLibrary(s.files); !tree.isContainer() {
 		s.files.view.takeOwn()
 	}
@@ -163,6 +166,7 @@ func (s *Supervisor) Glance() {
 // Run supervises until the command has ended, or until Finish.
 func (s *Supervisor) Run() Report {
 	defer s.examiner.Close()
+	defer s.sched.Close()
 	defer s.hearing.close()
 	stopServing := serve(s.tree, s.files, s.refuseLaunch, s.AwaitWitness)
 	shared := s.tree.shared
@@ -212,6 +216,7 @@ func (s *Supervisor) round() (busy bool) {
 		p.look(s.tree, p.isRoot && !s.isHeir)
 		s.oom.follow(p.pid)
 		s.hearing.point(p.pid)
+		s.followScheduling(p)
 	}
 	s.markDue = never
 	for _, p := range s.processes {

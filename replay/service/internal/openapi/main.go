@@ -132,6 +132,10 @@ func (s schemas) of(t reflect.Type) object {
 			s[name] = object{"type": "object", "properties": s.members(t)}
 		}
 		return object{"$ref": "#/components/schemas/" + name}
+	case kind == reflect.Map:
+		return object{"type": "object", "additionalProperties": s.of(t.Elem())}
+	case kind == reflect.Interface:
+		return object{}
 	case t.ConvertibleTo(reflect.TypeFor[int64]()):
 		return object{"type": "integer"}
 	}
