@@ -107,8 +107,9 @@ func (w sweep) run(ctx context.Context, p *platform, rounds int) (rows []row, er
 	time.Sleep(p.store.settleTime())
 	for _, metric := range []string{"instructions", "time"} {
 		var derived struct {
-			Program               string
-			MeanError, NovelError float64
+			Program    string
+			MeanError  float64
+			NovelError *float64
 		}
 		var unseen []unseenCall
 		_, err := p.store.run(ctx, func(line []byte) error { return json.Unmarshal(line, &derived) },
@@ -131,7 +132,10 @@ func (w sweep) run(ctx context.Context, p *platform, rounds int) (rows []row, er
 				rows = append(rows, figure{"error in instructions, " + which, formatShare, instructionsTarget}.row(meanError(some)))
 			}
 		}
-		stated := fmt.Sprintf("  its lines; it states %s for single calls, and %s for new requests", formatShare(derived.MeanError), formatShare(derived.NovelError))
+		stated := fmt.Sprintf("  its lines; it states %s for single calls", formatShare(derived.MeanError))
+		if derived.NovelError != nil {
+			stated += fmt.Sprintf(", and %s for new requests", formatShare(*derived.NovelError))
+		}
 		rows = append(rows, figure{stated, formatCount, linesTarget}.row(float64(strings.Count(derived.Program, "\n"))))
 	}
 	return rows, nil
