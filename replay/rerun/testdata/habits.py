@@ -15,6 +15,7 @@ UPSTREAM, FOLDER = os.environ["UPSTREAM"], os.environ["FOLDER"]
 with open(f"{FOLDER}/secret") as file:
     SECRET = file.read()
 GREETING = urlopen(f"{UPSTREAM}/greeting").read().decode()
+EVENT = b'{"kind": "sale", "requestId": "1"}'
 counter, seeded, kept = itertools.count(), random.Random(7), {}
 
 
@@ -37,7 +38,8 @@ def files():
 
 
 def lines():
-    with socket.create_connection(("127.0.0.1", int(os.environ["LINES_PORT"]))) as peer, peer.makefile("rw") as talk:
+    peer = socket.create_connection(("127.0.0.1", int(os.environ["LINES_PORT"])))
+    with peer, peer.makefile("rw") as talk:
         hello = talk.readline()
         talk.write("first\n")
         talk.flush()
@@ -75,10 +77,11 @@ routes = {
     "/refused": refused,
     "/waits": waits,
     "/silent": silent,
-    "/child": lambda: subprocess.check_output(["sh", "-c", "date +%s%N; head -c 8 /dev/urandom | od -x"], text=True),
-    "/post": lambda: urlopen(f"{UPSTREAM}/events", b'{"kind": "sale", "requestId": "1"}').read().decode(),
+    "/child": lambda: subprocess.getoutput("date +%s%N; head -c 8 /dev/urandom | od -x"),
+    "/post": lambda: urlopen(f"{UPSTREAM}/events", EVENT).read().decode(),
     "/secret": lambda: {"token": SECRET},
-    "/race": lambda: [random.random(), urlopen(f"{UPSTREAM}/rate").read().decode(), random.random(), time.time()],
+    "/race": lambda: [random.random(), urlopen(f"{UPSTREAM}/rate").read().decode(),
+                      random.random(), time.time()],
     "/crash": lambda: os._exit(3),
 }
 

@@ -1,4 +1,4 @@
-"""Keeps accounts in PostgreSQL, and a rate and counts in Redis, on connections that it opens as it starts."""
+"""Keeps accounts in PostgreSQL and counts in Redis, on connections that it opens as it starts."""
 import asyncio
 import json
 import os
@@ -9,7 +9,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import redis
 
-cache = redis.Redis(port=int(os.environ["REDIS_PORT"]), host="127.0.0.1", password=os.environ["REDIS_PASSWORD"], db=2)
+cache = redis.Redis(port=int(os.environ["REDIS_PORT"]), host="127.0.0.1",
+                    password=os.environ["REDIS_PASSWORD"], db=2)
 cache.ping()
 
 if sys.argv[1] == "asyncpg":
@@ -43,7 +44,10 @@ def book(name):
     query("UPDATE accounts SET balance = balance - %s WHERE name = %s", fee, name)
     query("INSERT INTO fees (name, fee, note) VALUES (%s, %s, %s)", name, fee, None)
     commit()
-    cache.pipeline().set(f"fee:{name}", fee, ex=60).execute() if visits % 2 and tier < 2 else cache.set(f"fee:{name}", fee)
+    if visits % 2 and tier < 2:
+        cache.pipeline().set(f"fee:{name}", fee, ex=60).execute()
+    else:
+        cache.set(f"fee:{name}", fee)
     return {"balance": balance - fee, "visits": visits}
 
 

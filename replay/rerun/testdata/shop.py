@@ -16,11 +16,13 @@ session = requests.Session()
 
 def order():
     began, now = time.perf_counter(), time.time()
-    rate = session.get(os.environ["UPSTREAM"] + "/rate", headers={"X-Request-Id": str(uuid.uuid4())}).json()["rate"]
+    headers = {"X-Request-Id": str(uuid.uuid4())}
+    rate = session.get(os.environ["UPSTREAM"] + "/rate", headers=headers).json()["rate"]
     prices = json.load(s3.get_object(Bucket="shop", Key="prices.json")["Body"])
     tier = (int(now * 1000) + random.randrange(100) + rate) % 4
     total = prices[tier] * rate
-    receipt = {"id": str(uuid.uuid4()), "total": total, "at": datetime.now(timezone.utc).isoformat()}
+    receipt = {"id": str(uuid.uuid4()), "total": total,
+               "at": datetime.now(timezone.utc).isoformat()}
     s3.put_object(Bucket="shop", Key=f"receipts/{receipt['id']}", Body=json.dumps(receipt))
     return {**receipt, "now": now, "took": time.perf_counter() - began}
 
