@@ -52,7 +52,7 @@ func timeAudits(ctx context.Context, s *store, argv []string) (rows []row, _ err
 		return nil, err
 	} else if err := l.finish(); err != nil {
 		return nil, err
-	} else if err := os.WriteFile(rules, []byte(`{id: own, when: call.path.matches("/admin/.*") || call.peers.size() > 0}`), 0o600); err != nil {
+	} else if err := os.WriteFile(rules, []byte(`{id: own, when: call.path.matches("/admin/.*") || call.isCall && call.peers.size() > 0}`), 0o600); err != nil {
 		return nil, err
 	}
 	kinds := []struct {
