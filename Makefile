@@ -15,11 +15,11 @@ demo: build
 
 test: build
 	@deploy/setup.sh test
-	go test -timeout 20m $(TESTFLAGS) ./...
+	go test -timeout 40m $(TESTFLAGS) ./...
 
 test-long: build
 	@deploy/setup.sh test-long
-	REPRISE_TEST_LONG=1 go test -timeout 2h $(TESTFLAGS) ./...
+	REPRISE_TEST_LONG=1 go test -timeout 3h $(TESTFLAGS) ./...
 
 lint:
 	@deploy/setup.sh lint

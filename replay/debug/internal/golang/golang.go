@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reprise-faas/reprise/recording"
 	"github.com/reprise-faas/reprise/replay/debug/internal/program"
 	"github.com/reprise-faas/reprise/replay/internal/image"
 )
@@ -60,12 +61,24 @@ func Open(v program.View) (program.Program, error) {
 		v.Remark("the program is stripped, so it has stacks and lines but no variables; build it without -s and -w for those")
 	}
 	if v.Served() {
-		if err := v.Cursor.Seek(v.After(0)); err != nil {
+		read := readOfRequest(v.Events, v.Invocation.Request)
+		if err := v.Cursor.Seek(v.After(read)); err != nil {
 			return nil, err
 		}
-		p.caller = p.goroutineOf(v.Events[0].Thread)
+		p.caller = p.goroutineOf(v.Events[read].Thread)
+		return p, v.Cursor.Seek(v.After(0))
 	}
 	return p, nil
+}
+
+// readOfRequest returns an event at which the goroutine that serves a request reads it. If it follows closely on the
+// last response, its first byte goes to another, with which net/http watches for the caller to hang up.
+func readOfRequest(events []recording.Event, request recording.Span) int {
+	return max(0, slices.IndexFunc(events[:min(uint64(len(events)), request.Last-request.First+1)], func(e recording.Event) bool {
+		return slices.ContainsFunc(e.Effects, func(f recording.Effect) bool {
+			return f.Op == recording.Received && int32(f.Offset) == request.Descriptor && f.Size > 1
+		})
+	}))
 }
 
 func (p *Program) index() {
