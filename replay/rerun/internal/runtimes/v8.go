@@ -69,8 +69,8 @@ func (p *Process) findIntegerCaches(found func(place)) {
 	const reach = 96 // from the head of a typed array to the pointer to its bytes
 	arrays := map[uint64]uint64{}
 	p.Scan(0, 1<<47, func(addr uint64, piece []byte) {
-		h, size := heapPiece{addr, piece}, binary.LittleEndian.AppendUint64(nil, integerCache)
-		for at := 0; bytes.Contains(piece, size) && at+reach <= len(piece); at += 8 {
+		h := heapPiece{addr, piece}
+		for at := 0; at+reach <= len(piece); at += 8 {
 			if h.word(at) != integerCache || h.word(at+8)%8 != 0 || h.word(at+8)>>20 == 0 || h.word(at+16) != 0 { // its length, that pointer, and no other
 				continue
 			}
